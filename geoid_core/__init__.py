@@ -1,0 +1,1 @@
+"""Geo-ID: material maps that agree across views. Nothing here imports Nerfstudio."""

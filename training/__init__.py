@@ -1,0 +1,1 @@
+"""The recipe of the lite weights and of the bundled scene."""

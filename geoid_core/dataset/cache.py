@@ -1,0 +1,119 @@
+"""Results kept on disk under a hash of all that they depend on.
+
+This is what lets an interrupted run go on, and what keeps memory from growing with the number of views.
+"""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from safetensors.torch import load, save
+from torch import Tensor
+
+from geoid_core.files import atomic
+from geoid_core.progress import track
+
+T = TypeVar("T")
+Arrays = dict[str, Tensor]
+
+REVISION = 1
+"""Raise it when a stage computes something else from the same inputs."""
+
+
+def fingerprint(key: object) -> str:
+    """A hash of nested tuples, lists and dataclasses of numbers, strings and arrays."""
+    digest = hashlib.sha256()
+
+    def feed(item: Any) -> None:
+        if isinstance(item, np.ndarray | Tensor):
+            digest.update(np.asarray(item).tobytes())
+        elif isinstance(item, list | tuple):
+            feed(len(item))
+            for part in item:
+                feed(part)
+        elif hasattr(item, "__dataclass_fields__"):
+            feed([getattr(item, name) for name in item.__dataclass_fields__])
+        else:
+            digest.update(f"{item!r};".encode(errors="backslashreplace"))
+
+    feed((REVISION, key))
+    return digest.hexdigest()[:24]
+
+
+def each_view(key: object, count: int) -> list[tuple[str, int]]:
+    """Keys for a stage in which every view depends on the same inputs."""
+    shared = fingerprint(key)
+    return [(shared, view) for view in range(count)]
+
+
+class PerView(Sequence[T], Generic[T]):
+    """One value a view, made or loaded when it is asked for. The latest few stay in memory: never change them."""
+
+    def __init__(self, count: int, get: Callable[[int], T], key: object = None, remembered: int = 40) -> None:
+        self._count, self._get, self.key = count, lru_cache(remembered)(get), key
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, view: int) -> T:  # type: ignore[override]
+        return self._get(range(self._count)[view])
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._get, range(self._count))
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._used: set[Path] = set()
+
+    def path(self, stage: str, key: object) -> Path:
+        self._used.add(path := self.root / f"{stage}-{fingerprint(key)}")
+        return path
+
+    def folder(self, stage: str, key: object, fill: Callable[[Path], None]) -> Path:
+        path = self.path(stage, key)
+        if not path.exists():
+            partial = path.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            fill(partial)
+            partial.rename(path)
+        return path
+
+    def arrays(self, stage: str, key: object, compute: Callable[[], Arrays]) -> Arrays:
+        path = self.path(stage, key)
+        if not path.exists():
+            _save(compute(), path)
+        return _load(path)
+
+    def per_view(
+        self,
+        description: str,
+        keys: Sequence[object],
+        compute: Callable[[list[int]], Iterator[Arrays]],
+        parse: Callable[[Arrays], T],
+    ) -> PerView[T]:
+        """`compute` is given the views that are not stored yet, and yields theirs in that order."""
+        paths = [self.path(description.lower().replace(" ", "-"), key) for key in keys]
+        if missing := [view for view, path in enumerate(paths) if not path.exists()]:
+            for arrays, view in zip(track(compute(missing), description, len(missing)), missing, strict=True):
+                _save(arrays, paths[view])
+        return PerView(len(paths), lambda view: parse(_load(paths[view])), fingerprint([path.name for path in paths]))
+
+    def drop_unused(self) -> None:
+        for path in set(self.root.iterdir()) - self._used:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _save(arrays: Arrays, path: Path) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(save({name: array.cpu().contiguous() for name, array in arrays.items()}))
+
+
+def _load(path: Path) -> Arrays:
+    return load(path.read_bytes())

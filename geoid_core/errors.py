@@ -1,0 +1,5 @@
+"""The one exception that users are meant to read."""
+
+
+class GeoidError(Exception):
+    """A failure the user can act on. The message is one line: the cause and, where there is one, the fix."""

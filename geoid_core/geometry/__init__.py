@@ -1,0 +1,1 @@
+"""Cameras, and for each view depth with confidence."""

@@ -1,0 +1,145 @@
+"""PatchMatch stereo with slanted windows (Bleyer et al. 2011), as a CPU kernel.
+
+A pixel's hypothesis is a plane, held as inverse depth and its slopes along x and y. A plane is exactly affine in
+those, and infinity is an ordinary value. Pixel (x, y) at inverse depth ρ lands in a source at A·(x, y, 1) + b·ρ.
+"""
+
+import numba
+import numpy as np
+from jaxtyping import Float, UInt
+from numpy import float32 as f32
+
+_compiled = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+
+# 32 taps fill whole vector registers: a dense core, for thin things, in a sparse ring, for weak texture.
+_WINDOW = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
+_WINDOW += [(x, y) for x in range(-4, 5, 2) for y in range(-4, 5, 2) if x or y]
+_DX, _DY = np.ascontiguousarray(np.array(_WINDOW, f32).T)
+_NOISE = f32(0.004**2)
+_WORST = f32(1.0)
+
+
+def pack(grey: Float[np.ndarray, "height width"]) -> UInt[np.ndarray, "height width"]:
+    """Each pixel with its right, lower and diagonal neighbours in one word, so that a bilinear tap is one load."""
+    levels = np.pad(np.round(grey.clip(0, 1) * 65535), ((0, 1), (0, 1)), "edge").astype(np.uint64)
+    corners = levels[:-1, :-1], levels[:-1, 1:], levels[1:, :-1], levels[1:, 1:]
+    return np.bitwise_or.reduce([corner << np.uint64(16 * place) for place, corner in enumerate(corners)])
+
+
+@numba.njit(inline="always", fastmath=True, error_model="numpy")
+def _mismatch(
+    source: np.ndarray, stride: int, warp: np.ndarray, x: f32, y: f32, rho: f32, slope_x: f32, slope_y: f32,
+    weights: np.ndarray, centred: np.ndarray, mean: f32, variance: f32,
+) -> f32:  # fmt: skip
+    """One minus the weighted normalised cross-correlation, in a form in which two flat windows match."""
+    u0 = warp[0] * x + warp[1] * y + warp[2] + warp[3] * rho
+    v0 = warp[4] * x + warp[5] * y + warp[6] + warp[7] * rho
+    w0 = warp[8] * x + warp[9] * y + warp[10] + warp[11] * rho
+    last_u, last_v = warp[12], warp[13]
+    if not (w0 > 0 and 0 <= u0 <= last_u * w0 and 0 <= v0 <= last_v * w0):
+        return _WORST
+    ux, vx, wx = warp[0] + warp[3] * slope_x, warp[4] + warp[7] * slope_x, warp[8] + warp[11] * slope_x
+    uy, vy, wy = warp[1] + warp[3] * slope_y, warp[5] + warp[7] * slope_y, warp[9] + warp[11] * slope_y
+    # The window's area in the source: a plane seen from behind or edge-on there proves nothing.
+    area = (ux * (vy * w0 - v0 * wy) - uy * (vx * w0 - v0 * wx) + u0 * (vx * wy - vy * wx)) / (w0 * w0 * w0)
+    if not f32(0.1) < area < f32(10):
+        return _WORST
+    total, squares, product = f32(0), f32(0), f32(0)
+    for k in range(len(weights)):
+        scale = f32(1) / max(w0 + wx * _DX[k] + wy * _DY[k], f32(1e-6))
+        u = min(max((u0 + ux * _DX[k] + uy * _DY[k]) * scale, f32(0)), last_u)
+        v = min(max((v0 + vx * _DX[k] + vy * _DY[k]) * scale, f32(0)), last_v)
+        i, j = np.int32(u), np.int32(v)
+        word = source[np.uint32(j * stride + i)]
+        above, below = np.uint32(word), np.uint32(word >> np.uint64(32))
+        a, b = f32(np.int32(above & 0xFFFF)), f32(np.int32(above >> 16))
+        c, d = f32(np.int32(below & 0xFFFF)), f32(np.int32(below >> 16))
+        top, bottom = a + (b - a) * (u - f32(i)), c + (d - c) * (u - f32(i))
+        value = (top + (bottom - top) * (v - f32(j))) * f32(1 / 65535) - mean
+        total += weights[k] * value
+        squares += weights[k] * value * value
+        product += centred[k] * value
+    correlation = (product + _NOISE) / np.sqrt((variance + _NOISE) * (max(squares - total * total, f32(0)) + _NOISE))
+    return min(f32(1) - correlation + abs(total), _WORST)
+
+
+@_compiled
+def sweep(
+    grey: Float[np.ndarray, "height width"],
+    sources: UInt[np.ndarray, "sources rows columns"],
+    warps: Float[np.ndarray, "sources 14"],
+    planes: Float[np.ndarray, "height width 3"],
+    costs: Float[np.ndarray, "height width"],
+    prior: Float[np.ndarray, "height width"],
+    prior_weight: float,
+    nearest: float,
+    spread: float,
+    turn: int,
+) -> None:
+    """Improve `planes` and `costs` in one scan, which runs backwards on odd turns. Costs above 2 are not known yet.
+
+    A warp is [A | b] row by row, then the source's last column and row. `prior` is an inverse depth to fall back on
+    where texture does not decide, `nearest` the largest inverse depth, and `spread` the reach of random trials.
+    """
+    np.random.seed(turn)
+    height, width = grey.shape
+    flat, stride = sources.reshape(len(sources), -1), np.int32(sources.shape[2])
+    weights, centred = np.empty(len(_DX), f32), np.empty(len(_DX), f32)
+    closeness = np.exp(-np.arange(256) / 255 / 0.15).astype(f32)
+    dice = np.random.uniform(-1, 1, 4099).astype(f32)
+    step, roll = 1 - 2 * (turn % 2), 0
+    for row in range(height):
+        y = row if step > 0 else height - 1 - row
+        for column in range(width):
+            x = column if step > 0 else width - 1 - column
+            for k in range(len(weights)):
+                centred[k] = grey[min(max(y + int(_DY[k]), 0), height - 1), min(max(x + int(_DX[k]), 0), width - 1)]
+                weights[k] = closeness[int(abs(centred[k] - grey[y, x]) * f32(254))]
+            mean, variance = _normalise(weights, centred)
+
+            for trial in range(0 if costs[y, x] > 2 else 1, 6 if spread > 0.05 else 5):
+                rho, slope_x, slope_y = planes[y, x, 0], planes[y, x, 1], planes[y, x, 2]
+                roll = (roll + 3) % 4096
+                a, b, c = dice[roll], dice[roll + 1], dice[roll + 2]
+                if 1 <= trial <= 3:  # the planes of the two pixels just visited, and of one some way off
+                    dx, dy = (-step, 0) if trial == 1 else (0, -step) if trial == 2 else (int(9 * a), int(9 * b))
+                    if not (0 <= x + dx < width and 0 <= y + dy < height):
+                        continue
+                    slope_x, slope_y = planes[y + dy, x + dx, 1], planes[y + dy, x + dx, 2]
+                    rho = planes[y + dy, x + dx, 0] - slope_x * f32(dx) - slope_y * f32(dy)
+                elif trial == 4:
+                    tilt = f32(spread) * abs(dice[roll + 3]) * (rho + f32(0.05 * nearest))
+                    rho, slope_x, slope_y = rho + a * tilt, slope_x + b * tilt / f32(5), slope_y + c * tilt / f32(5)
+                elif trial == 5:
+                    rho = f32(nearest) * a * a
+                    slope_x, slope_y = b * rho * f32(2 / width), c * rho * f32(2 / width)
+                rho = min(max(rho, f32(0)), f32(nearest))
+
+                # The two best sources count, so a point may be hidden in the others.
+                best = second = _WORST
+                for s in range(len(warps)):
+                    cost = _mismatch(
+                        flat[s], stride, warps[s], f32(x), f32(y), rho, slope_x, slope_y,
+                        weights, centred, mean, variance,
+                    )  # fmt: skip
+                    best, second = min(best, cost), min(second, max(best, cost))
+                astray = min(abs(rho - prior[y, x]) / (f32(0.04) * prior[y, x] + f32(1e-6)), f32(1))
+                cost = (best + second) / f32(2) + f32(prior_weight) * astray
+                if cost < costs[y, x]:
+                    costs[y, x] = cost
+                    planes[y, x, 0], planes[y, x, 1], planes[y, x, 2] = rho, slope_x, slope_y
+
+
+@_compiled
+def _normalise(weights: np.ndarray, values: np.ndarray) -> tuple[f32, f32]:
+    """Scale the weights to sum to one and turn the values into weighted deviations; return mean and variance."""
+    total, mean, variance = f32(0), f32(0), f32(0)
+    for k in range(len(weights)):
+        total += weights[k]
+        mean += weights[k] * values[k]
+    mean /= total
+    for k in range(len(weights)):
+        weights[k] /= total
+        variance += weights[k] * (values[k] - mean) ** 2
+        values[k] = weights[k] * (values[k] - mean)
+    return mean, variance

@@ -1,0 +1,73 @@
+"""Keeps the depth that other views confirm, and finds the sky."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from geoid_core.camera import Camera
+from geoid_core.geometry.depth import RawDepth, ViewGeometry, look_up
+from geoid_core.imaging import Mask, Rgb, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
+
+TOLERANCE = 0.012
+"""Depths that differ by less than this share are the same surface."""
+
+
+class Witness(NamedTuple):
+    camera: Camera
+    photo: Rgb
+    raw: RawDepth
+
+
+def verify(view: Witness, others: Sequence[Witness]) -> ViewGeometry:
+    depth = view.raw.depth
+    points = view.camera.local_points(depth)
+    agreeing, gaps = torch.zeros_like(depth), torch.zeros_like(depth)
+    for other in others:
+        gap = look_up(points, other.camera.seen_from(view.camera), other.raw.depth)[1]
+        agrees = gap.abs() < TOLERANCE
+        agreeing += agrees
+        gaps += torch.where(agrees, gap, 0)
+    # Two views can agree by chance, but hardly over a whole patch.
+    support = box_mean(agreeing[None].clamp(max=3), 2)[0]
+    confirmed = (depth > 0) & (agreeing >= 1) & (support >= min(1.2, 0.45 * len(others)))
+    confidence = confirmed * view.raw.confidence * (agreeing / 3).clamp(max=1)
+
+    sky = _find_sky(view, others, solid=confidence > 0.5)
+    confidence = confidence * ~sky
+    return ViewGeometry(torch.where(confidence > 0, depth * (1 + gaps / (agreeing + 1)), 0), confidence, sky)
+
+
+def _find_sky(view: Witness, others: Sequence[Witness], solid: Mask) -> Mask:
+    """Regions that look the same in the same direction from other places.
+
+    A plain wall does that too, so a region counts only if it holds some texture that shows no parallax.
+    """
+    size = size_of(solid)
+    half = max(size[0] // 2, 1), max(size[1] // 2, 1)
+    photo, rays = resize(view.photo, half), view.camera.rays(pixel_centres(half))
+    grey = photo.mean(0)
+    mean, square = box_mean(torch.stack([grey, grey**2]), 3)
+    variance = (square - mean**2).clamp(min=0)
+    looking, alike, matching = torch.zeros(3, *grey.shape)
+    for other in others:
+        turned = other.camera.seen_from(view.camera).world_from_camera.copy()
+        turned[:3, 3] = 0
+        uv, _, inside = replace(other.camera, world_from_camera=turned).project(rays)
+        seen = sample(resize(other.photo, half), uv)
+        seen_mean, seen_square, product = box_mean(torch.stack([g := seen.mean(0), g**2, g * grey]), 3)
+        correlation = (product - mean * seen_mean) / (variance * (seen_square - seen_mean**2).abs() + 1e-8).sqrt()
+        looking += inside
+        alike += inside & (box_mean((seen - photo).abs().amax(0, True), 1)[0] < 0.05)
+        matching += inside & (correlation > 0.95)
+
+    candidate = resize_nearest((alike >= 1) & (alike >= 0.4 * looking), size) & ~solid
+    proof = resize_nearest((matching >= 2) & (matching >= 0.6 * looking), size) & candidate
+    regions, _ = ndimage.label(ndimage.binary_opening(candidate.numpy(), iterations=2, border_value=1))
+    area, proven = np.bincount(regions.ravel()), np.bincount(regions.ravel(), proof.numpy().ravel())
+    is_sky = (proven > 0.05 * area) & (area > 0.003 * regions.size)
+    is_sky[0] = False
+    return torch.from_numpy(ndimage.binary_closing(is_sky[regions], iterations=3) | is_sky[regions]) & ~solid

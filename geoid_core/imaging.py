@@ -1,0 +1,76 @@
+"""Images as tensors: planes first, values in 0..1, positions as `uv` in 0..1 from the top-left corner."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
+from PIL import Image
+from torch import Tensor
+
+Planes = Float[Tensor, "planes height width"]
+Rgb = Float[Tensor, "3 height width"]
+Plane = Float[Tensor, "height width"]
+Mask = Bool[Tensor, "height width"]
+Size = tuple[int, int]
+"""Width and height."""
+
+
+def size_of(image: Tensor) -> Size:
+    return image.shape[-1], image.shape[-2]
+
+
+def scaled_to(size: Size, long_side: int) -> Size:
+    scale = long_side / max(size)
+    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
+
+
+def fitted_in(size: Size, long_side: int) -> Size:
+    """Like `scaled_to`, but never larger than `size`."""
+    return scaled_to(size, min(long_side, max(size)))
+
+
+def same_shape(a: Size, b: Size) -> bool:
+    """Whether one could be a resized copy of the other, its sides rounded."""
+    return abs(a[0] * b[1] / (a[1] * b[0]) - 1) <= max(0.01, 2 / min(*a, *b))
+
+
+def resize(image: Planes, size: Size) -> Planes:
+    if size == size_of(image):
+        return image
+    return F.interpolate(image[None], size[::-1], mode="bilinear", antialias=True)[0]
+
+
+def resize_nearest(image: Tensor, size: Size) -> Tensor:
+    """For depth and masks, whose values must not be mixed."""
+    rows, columns = (
+        ((torch.arange(new, device=image.device) + 0.5) * (old / new)).long()
+        for new, old in zip(size[::-1], image.shape[-2:], strict=True)
+    )
+    return image[..., rows[:, None], columns]
+
+
+def pixel_centres(size: Size) -> Float[Tensor, "height width 2"]:
+    u, v = ((torch.arange(side) + 0.5) / side for side in size)
+    return torch.stack(torch.meshgrid(u, v, indexing="xy"), -1)
+
+
+def sample(image: Planes, uv: Float[Tensor, "*points 2"], mode: str = "bilinear") -> Float[Tensor, "planes *points"]:
+    grid = (2 * uv - 1).reshape(1, 1, -1, 2).to(image)
+    return F.grid_sample(image[None], grid, mode, "border", align_corners=False).reshape(len(image), *uv.shape[:-1])
+
+
+def box_mean(image: Planes, radius: int) -> Planes:
+    side = 2 * radius + 1
+    padded = F.pad(image[None], (radius,) * 4, "replicate")[0]
+    return padded.unfold(1, side, 1).sum(-1).unfold(2, side, 1).sum(-1) / side**2
+
+
+def from_pil(image: Image.Image) -> Planes:
+    """8 bits a plane, or one plane of 16 bits or of floats."""
+    scale = {"I": 65535, "F": 1}.get(image.mode[0], 255)
+    return torch.from_numpy(np.atleast_3d(np.array(image, np.float32))).permute(2, 0, 1).div_(scale)
+
+
+def to_pil(image: Planes) -> Image.Image:
+    pixels = image.detach().clamp(0, 1).mul_(255).round_().byte().permute(1, 2, 0)
+    return Image.fromarray(pixels.squeeze(2).cpu().numpy())

@@ -1,0 +1,79 @@
+"""Photos to a dataset with consistent material maps: the phases in order."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from geoid_core.capture.sources import read_capture, scene_folder
+from geoid_core.consensus import passes
+from geoid_core.consensus.metrics import Agreement, measure
+from geoid_core.dataset import folder, writer
+from geoid_core.dataset.cache import Cache
+from geoid_core.dataset.report import write_report
+from geoid_core.geometry.cloud import dense_cloud, estimate_up
+from geoid_core.geometry.scene import build_scene, load_network
+from geoid_core.materials import CHANNELS
+from geoid_core.predictors.given_maps import GivenMaps
+from geoid_core.predictors.loading import load_predictor
+from geoid_core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Summary:
+    output: Path
+    headline: str
+    before: dict[str, Agreement]
+    after: dict[str, Agreement]
+    """By channel, on held-out tracks. Empty where there are too few of those."""
+
+
+def process(data: Path, output: Path | None = None, settings: Settings = Settings()) -> Summary:
+    """Raises GeoidError for anything that the user can put right."""
+    default_output = scene_folder(data) / "geoid"
+    output = output or default_output
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    folder.refuse_inputs_inside(output, [data, Path(settings.maps or data)])
+    with folder.claim(output) as cache_folder:
+        cache = Cache(cache_folder)
+        capture = read_capture(data, cache, settings.video_frames)
+        folder.refuse_inputs_inside(output, [photo.path for photo in capture.photos])
+        predictor = load_predictor(settings, capture.photos, device)
+
+        scene = build_scene(capture, network := load_network(settings, device), settings, cache, device)
+
+        result = base = passes.predict(predictor, scene, settings, cache)
+        targets = partial(passes.dense_targets, scene, base_maps := base.thumbnails())
+        if not isinstance(predictor, GivenMaps):
+            if settings.consistency == "paper":
+                result, targets = passes.guide_by_voxels(predictor, base, settings, cache)  # type: ignore[assignment]
+            elif settings.consistency == "full":
+                result = passes.guide_by_fusion(predictor, base, settings, cache)
+        if settings.consistency == "full":
+            result = passes.fuse(result, cache)
+
+        channels = predictor.channels if isinstance(predictor, GivenMaps) else list(CHANNELS)
+        maps = base_maps, result.thumbnails()
+        before, after = (measure(stage, scene.held_out, channels) for stage in maps)
+        cloud = dense_cloud(scene.cameras, scene.geometry, scene.thumbnails)
+        geometry = "vggt" if network else "colmap"
+        headline = (
+            f"{len(scene.photos)} of {len(capture.photos)} photos; predictor {predictor.name}, "
+            f"geometry {geometry}, consistency {settings.consistency}."
+        )
+        about = {
+            "up": estimate_up(scene.cameras, cloud.normals).tolist(),
+            "settings": writer.shareable(settings),
+            "model": {"predictor": predictor.name, "geometry": geometry},
+            "figures": {name: {"before": before[name]._asdict(), "after": after[name]._asdict()} for name in before},
+        }
+
+        staged = cache.path("dataset", (result.key, [photo.name for photo in scene.photos]))
+        frames = writer.write_frames(staged, scene, result.maps, channels)
+        writer.write_cloud(staged, cloud)
+        write_report(staged / "report.html", headline, scene, maps, (before, after), targets, channels)
+        writer.write_index(staged, frames, capture.splits, about)
+        folder.publish(staged, output)
+        cache.drop_unused()
+    return Summary(output, headline, before, after)

@@ -1,0 +1,69 @@
+"""`geoid process`, which is also `ns-process-data geoid`."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from geoid_core.errors import GeoidError
+from geoid_core.progress import say
+from geoid_core.settings import Consistency, GeometrySource, PredictorName, Settings, load_settings
+from geoid_ns.commands.failures import one_line_failures
+
+
+@dataclass
+class Process:
+    """Turn photos into a dataset with albedo, roughness and metallicity maps that agree across views."""
+
+    data: Path
+    """A folder of photos, a folder holding images/, a video, a Nerfstudio dataset or a COLMAP project."""
+    output_dir: Path | None = None
+    """Where the dataset goes. Default: geoid/ inside the scene's folder."""
+    config: str | None = None
+    """A preset (paper, quality, fast, preview) or a YAML file of settings. Flags override it."""
+    predictor: PredictorName | None = None
+    """The single-view model. Default: marigold. lite is small and bundled; maps reads --maps."""
+    weights: str | None = None
+    """The predictor's weights, as a Hugging Face id or a folder."""
+    maps: str | None = None
+    """With --predictor maps: a folder holding albedo/, roughness/ and metallicity/, named like the photos."""
+    steps: int | None = None
+    """Denoising steps. Default: the model's own."""
+    resolution: int | None = None
+    """The long side at which the model works. Maps always come out at the photo's size."""
+    geometry: GeometrySource | None = None
+    """Default: auto, which is VGGT where it is installed and there is a GPU, else COLMAP."""
+    consistency: Consistency | None = None
+    """Default: full. paper is the published method; none is the base model."""
+    seed: int | None = None
+    """Default: 0."""
+
+    def main(self) -> None:
+        with one_line_failures():
+            from geoid_core.pipeline import process
+            from geoid_core.predictors.marigold import WeightsUnavailable
+
+            flags = {name: value for name, value in vars(self).items() if value is not None}
+            changes = {name: value for name, value in flags.items() if name not in ("data", "output_dir", "config")}
+            settings = (load_settings(self.config) if self.config else Settings()).updated(changes, "the command")
+            try:
+                summary = process(self.data, self.output_dir, settings)
+            except WeightsUnavailable as error:
+                same = {name: value for name, value in flags.items() if name not in ("predictor", "weights")}
+                raise GeoidError(
+                    f"{error} With a copy in a folder, run `{_command(same | {'weights': 'FOLDER'})}`; "
+                    f"to try the small bundled model, `{_command(same | {'predictor': 'lite'})}`."
+                ) from error
+
+            say(f"\nDone: {summary.headline}", "bold green")
+            say("Disagreement between views (MAD on held-out tracks):" + " too few tracks to tell" * (not summary.before))
+            for channel, before in summary.before.items():
+                after = summary.after[channel].mad
+                change = f"  ({after / before.mad - 1:+.0%})" if before.mad else ""
+                say(f"  {channel:<12} {before.mad:.4f} -> {after:.4f}{change}")
+            say(f"Report: {summary.output / 'report.html'}")
+            say(f"Next:   {shlex.join(['ns-train', 'geoid-splat', '--data', str(summary.output)])}")
+
+
+def _command(flags: dict[str, object]) -> str:
+    words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+    return shlex.join(["ns-process-data", "geoid", *words])

@@ -37,7 +37,8 @@ def same_shape(a: Size, b: Size) -> bool:
 def resize(image: Planes, size: Size) -> Planes:
     if size == size_of(image):
         return image
-    return F.interpolate(image[None], size[::-1], mode="bilinear", antialias=True)[0]
+    shrinks = size[0] < image.shape[2] or size[1] < image.shape[1]
+    return F.interpolate(image[None], size[::-1], mode="bilinear", antialias=shrinks)[0]
 
 
 def resize_nearest(image: Tensor, size: Size) -> Tensor:

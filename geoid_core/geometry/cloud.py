@@ -28,6 +28,12 @@ def voxel_ids(points: Float[Tensor, "points 3"], edge: float) -> Int[Tensor, "po
     return (cells[:, 0] << 42 | cells[:, 1] << 21 | cells[:, 2]).unique(return_inverse=True)[1]
 
 
+def contracted(points: Float[Tensor, "points 3"], radius: float) -> Float[Tensor, "points 3"]:
+    """All space beyond `radius` squeezed into a shell (Barron et al. 2022): even voxels there grow with distance."""
+    reach = (points.norm(dim=1, keepdim=True) / radius).clamp(min=1)
+    return points * (2 - 1 / reach) / reach
+
+
 def dense_cloud(
     cameras: Sequence[Camera], geometry: Sequence[ViewGeometry], photos: Sequence[Rgb], most: int = 150_000
 ) -> Cloud:

@@ -17,6 +17,8 @@ _WINDOW += [(x, y) for x in range(-4, 5, 2) for y in range(-4, 5, 2) if x or y]
 _DX, _DY = np.ascontiguousarray(np.array(_WINDOW, f32).T)
 _NOISE = f32(0.004**2)
 _WORST = f32(1.0)
+_COLOUR_REACH = 0.05
+"""Taps of another colour count less, or a near object's depth would spread past its outline."""
 
 
 def pack(grey: Float[np.ndarray, "height width"]) -> UInt[np.ndarray, "height width"]:
@@ -65,7 +67,7 @@ def _mismatch(
 
 @_compiled
 def sweep(
-    grey: Float[np.ndarray, "height width"],
+    photo: Float[np.ndarray, "height width 3"],
     sources: UInt[np.ndarray, "sources rows columns"],
     warps: Float[np.ndarray, "sources 14"],
     planes: Float[np.ndarray, "height width 3"],
@@ -82,10 +84,10 @@ def sweep(
     where texture does not decide, `nearest` the largest inverse depth, and `spread` the reach of random trials.
     """
     np.random.seed(turn)
-    height, width = grey.shape
+    height, width, _ = photo.shape
     flat, stride = sources.reshape(len(sources), -1), np.int32(sources.shape[2])
     weights, centred = np.empty(len(_DX), f32), np.empty(len(_DX), f32)
-    closeness = np.exp(-np.arange(256) / 255 / 0.15).astype(f32)
+    likeness = np.exp(-np.arange(256) / 255 / _COLOUR_REACH).astype(f32)
     dice = np.random.uniform(-1, 1, 4099).astype(f32)
     step, roll = 1 - 2 * (turn % 2), 0
     for row in range(height):
@@ -93,8 +95,10 @@ def sweep(
         for column in range(width):
             x = column if step > 0 else width - 1 - column
             for k in range(len(weights)):
-                centred[k] = grey[min(max(y + int(_DY[k]), 0), height - 1), min(max(x + int(_DX[k]), 0), width - 1)]
-                weights[k] = closeness[int(abs(centred[k] - grey[y, x]) * f32(254))]
+                j, i = min(max(y + int(_DY[k]), 0), height - 1), min(max(x + int(_DX[k]), 0), width - 1)
+                red, green, blue = photo[j, i, 0], photo[j, i, 1], photo[j, i, 2]
+                apart = max(abs(red - photo[y, x, 0]), abs(green - photo[y, x, 1]), abs(blue - photo[y, x, 2]))
+                centred[k], weights[k] = (red + green + blue) * f32(1 / 3), likeness[int(apart * f32(254))]
             mean, variance = _normalise(weights, centred)
 
             for trial in range(0 if costs[y, x] > 2 else 1, 6 if spread > 0.05 else 5):

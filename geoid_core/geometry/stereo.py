@@ -8,7 +8,7 @@ import torch
 from geoid_core.camera import Camera
 from geoid_core.geometry import patchmatch
 from geoid_core.geometry.depth import RawDepth
-from geoid_core.imaging import Plane, Rgb, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
+from geoid_core.imaging import Plane, Planes, Rgb, Size, box_mean, fitted_in, pixel_centres, resize, resize_nearest, sample, size_of
 
 SOURCES = 5
 COARSEST = 50
@@ -22,16 +22,13 @@ def stereo_depth(photos: Sequence[Rgb], cameras: Sequence[Camera], nearest_depth
         return RawDepth(torch.zeros(size[::-1]), torch.zeros(size[::-1]))
     cameras = [camera.seen_from(cameras[0]) for camera in cameras]
     pinholes = [camera.pinhole(cover=True) for camera in cameras]
-    greys = [
-        _as_seen_by(pinhole, camera, photo.mean(0))
-        for pinhole, camera, photo in zip(pinholes, cameras, photos, strict=True)
-    ]
+    images = list(map(_as_seen_by, pinholes, cameras, [photos[0], *(photo.mean(0, True) for photo in photos[1:])]))
     planes = None
     for level in range(int(np.log2(max(max(size) / COARSEST, 1))), -1, -1):
-        small = [resize(grey[None], (max(grey.shape[1] >> level, 2), max(grey.shape[0] >> level, 2)))[0] for grey in greys]
+        small = [resize(image, fitted_in(size_of(image), max(image.shape) >> level)) for image in images]
         planes, costs = _solve_level(small, pinholes, nearest_depth, planes, sweeps=2 if level == 0 else 4)
 
-    inverse, cost = (_as_seen_by(cameras[0], pinholes[0], plane, "nearest") for plane in (planes[0], costs))
+    inverse, cost = _as_seen_by(cameras[0], pinholes[0], torch.stack([planes[0], costs]), "nearest")
     mean, square = box_mean(torch.stack([grey := photos[0].mean(0), grey**2]), 3)
     texture = ((square - mean**2).clamp(min=0).sqrt() / 0.015).clamp(0.2, 1)
     found = (inverse > 1e-4) & (cost < 0.7)
@@ -39,10 +36,10 @@ def stereo_depth(photos: Sequence[Rgb], cameras: Sequence[Camera], nearest_depth
 
 
 def _solve_level(
-    greys: list[Plane], cameras: list[Camera], unit: float, coarser: torch.Tensor | None, sweeps: int
-) -> tuple[torch.Tensor, Plane]:
+    images: list[Planes], cameras: list[Camera], unit: float, coarser: Planes | None, sweeps: int
+) -> tuple[Planes, Plane]:
     """Planes, with inverse depth in units of 1 / `unit`, and their costs."""
-    size = size_of(greys[0])
+    size, greys = size_of(images[0]), [image[0] for image in images]
     if coarser is None:
         planes, prior_weight, spreads = torch.zeros(3, *size[::-1]), 0.0, [0.3] * 4 + [0.1] * 4
     else:
@@ -64,13 +61,13 @@ def _solve_level(
         warp[12:] = np.subtract(size_of(grey), 1)
 
     state, costs = planes.permute(1, 2, 0).contiguous(), torch.full(size[::-1], 9.0)
-    grey, prior = greys[0].clamp(0, 1).contiguous().numpy(), planes[0].contiguous().numpy()
+    photo, prior = images[0].clamp(0, 1).permute(1, 2, 0).contiguous().numpy(), planes[0].contiguous().numpy()
     for turn, spread in enumerate(spreads):
-        patchmatch.sweep(grey, sources, warps, state.numpy(), costs.numpy(), prior, prior_weight, 1.0, spread, turn)
+        patchmatch.sweep(photo, sources, warps, state.numpy(), costs.numpy(), prior, prior_weight, 1.0, spread, turn)
     return state.permute(2, 0, 1), costs
 
 
-def _carried_to(planes: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
+def _carried_to(planes: Planes, size: Size) -> Planes:
     """Each fine pixel takes its coarse pixel's plane, evaluated at its own centre."""
     coarse_size = torch.tensor(size_of(planes))
     offset = pixel_centres(size) * coarse_size % 1 - 0.5
@@ -79,8 +76,8 @@ def _carried_to(planes: torch.Tensor, size: tuple[int, int]) -> torch.Tensor:
     return torch.cat([inverse.clamp(0, 1), slopes * (coarse_size / torch.tensor(size))[:, None, None]])
 
 
-def _as_seen_by(new: Camera, old: Camera, image: Plane, mode: str = "bilinear") -> Plane:
+def _as_seen_by(new: Camera, old: Camera, image: Planes, mode: str = "bilinear") -> Planes:
     """The same view through another lens."""
     if new is old:
         return image
-    return sample(image[None], old.seen_from(new).project(new.rays(pixel_centres(size_of(image))))[0], mode)[0]
+    return sample(image, old.seen_from(new).project(new.rays(pixel_centres(size_of(image))))[0], mode)

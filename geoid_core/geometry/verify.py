@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from geoid_core.camera import Camera
 from geoid_core.geometry.depth import RawDepth, ViewGeometry, look_up
-from geoid_core.imaging import Mask, Rgb, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
+from geoid_core.imaging import Mask, Plane, Rgb, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
 
 TOLERANCE = 0.012
 """Depths that differ by less than this share are the same surface."""
@@ -44,7 +44,8 @@ def verify(view: Witness, others: Sequence[Witness]) -> ViewGeometry:
 def _find_sky(view: Witness, others: Sequence[Witness], solid: Mask) -> Mask:
     """Regions that look the same in the same direction from other places.
 
-    A plain wall does that too, so a region counts only if it holds some texture that shows no parallax.
+    A plain wall does that too, so a region counts only if it holds some texture that shows no parallax, or else is
+    open to the top of the frame and matches more exactly than the shading on a wall would.
     """
     size = size_of(solid)
     half = max(size[0] // 2, 1), max(size[1] // 2, 1)
@@ -52,7 +53,7 @@ def _find_sky(view: Witness, others: Sequence[Witness], solid: Mask) -> Mask:
     grey = photo.mean(0)
     mean, square = box_mean(torch.stack([grey, grey**2]), 3)
     variance = (square - mean**2).clamp(min=0)
-    looking, alike, matching = torch.zeros(3, *grey.shape)
+    looking, alike, identical, matching = torch.zeros(4, *grey.shape)
     for other in others:
         turned = other.camera.seen_from(view.camera).world_from_camera.copy()
         turned[:3, 3] = 0
@@ -61,13 +62,19 @@ def _find_sky(view: Witness, others: Sequence[Witness], solid: Mask) -> Mask:
         seen_mean, seen_square, product = box_mean(torch.stack([g := seen.mean(0), g**2, g * grey]), 3)
         correlation = (product - mean * seen_mean) / (variance * (seen_square - seen_mean**2).abs() + 1e-8).sqrt()
         looking += inside
-        alike += inside & (box_mean((seen - photo).abs().amax(0, True), 1)[0] < 0.05)
+        alike += inside & (box_mean((seen - photo).abs().amax(0, True), 1)[0] < 0.035)
+        identical += inside & (box_mean(seen - photo, 1).abs().amax(0) < 0.008)
         matching += inside & (correlation > 0.95)
 
     candidate = resize_nearest((alike >= 1) & (alike >= 0.4 * looking), size) & ~solid
-    proof = resize_nearest((matching >= 2) & (matching >= 0.6 * looking), size) & candidate
-    regions, _ = ndimage.label(ndimage.binary_opening(candidate.numpy(), iterations=2, border_value=1))
-    area, proven = np.bincount(regions.ravel()), np.bincount(regions.ravel(), proof.numpy().ravel())
-    is_sky = (proven > 0.05 * area) & (area > 0.003 * regions.size)
+    regions, _ = ndimage.label(ndimage.binary_opening(np.pad(candidate.numpy(), 2, "edge"), iterations=2)[2:-2, 2:-2])
+    area = np.bincount(regions.ravel()).clip(1)
+
+    def share(votes: Plane, of_the_views: float) -> np.ndarray:
+        carried = resize_nearest((votes >= 2) & (votes >= of_the_views * looking), size)
+        return np.bincount(regions.ravel(), carried.numpy().ravel()) / area
+
+    open_above = np.bincount(regions[0], minlength=len(area)) > 0.1 * size[0]
+    is_sky = ((share(matching, 0.6) > 0.05) | open_above & (share(identical, 0.7) > 0.5)) & (area > 0.003 * regions.size)
     is_sky[0] = False
     return torch.from_numpy(ndimage.binary_closing(is_sky[regions], iterations=3) | is_sky[regions]) & ~solid

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from geoid_core.imaging import Plane, Size, pixel_centres, size_of
+from geoid_core.imaging import Plane, Planes, Size, pixel_centres, sample, size_of
 
 Points = Float[Tensor, "*points 3"]
 Uv = Float[Tensor, "*points 2"]
@@ -121,3 +121,10 @@ class Camera:
         r2 = x * x + y * y
         scale = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
         return x * scale + p2 * r2, y * scale + p1 * r2
+
+
+def through_lens(image: Planes, old: Camera, new: Camera, mode: str = "bilinear") -> Planes:
+    """A picture by `old`, of any size, as a camera in the same place with another lens takes it."""
+    if new is old:
+        return image
+    return sample(image, old.seen_from(new).project(new.rays(pixel_centres(size_of(image))))[0], mode)

@@ -1,5 +1,9 @@
-"""The one exception that users are meant to read."""
+"""The exceptions that users are meant to read."""
 
 
 class GeoidError(Exception):
     """A failure the user can act on. The message is one line: the cause and, where there is one, the fix."""
+
+
+class WeightsUnavailable(GeoidError):
+    """The commands add the ways round it."""

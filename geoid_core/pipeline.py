@@ -1,7 +1,6 @@
 """Photos to a dataset with consistent material maps: the phases in order."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -43,18 +42,11 @@ def process(data: Path, output: Path | None = None, settings: Settings = Setting
 
         scene = build_scene(capture, network := load_network(settings, device), settings, cache, device)
 
-        result = base = passes.predict(predictor, scene, settings, cache)
-        targets = partial(passes.dense_targets, scene, base_maps := base.thumbnails())
-        if not isinstance(predictor, GivenMaps):
-            if settings.consistency == "paper":
-                result, targets = passes.guide_by_voxels(predictor, base, settings, cache)  # type: ignore[assignment]
-            elif settings.consistency == "full":
-                result = passes.guide_by_fusion(predictor, base, settings, cache)
-        if settings.consistency == "full":
-            result = passes.fuse(result, cache)
+        base = passes.predict(predictor, scene, settings, cache)
+        result, targets = passes.make_consistent(predictor, base, settings, cache)
 
         channels = predictor.channels if isinstance(predictor, GivenMaps) else list(CHANNELS)
-        maps = base_maps, result.thumbnails()
+        maps = base.thumbnails(), result.thumbnails()
         before, after = (measure(stage, scene.held_out, channels) for stage in maps)
         cloud = dense_cloud(scene.cameras, scene.geometry, scene.thumbnails)
         geometry = "vggt" if network else "colmap"

@@ -15,6 +15,9 @@ def write_ply(path: Path, columns: Mapping[str, Tensor], comments: Sequence[str]
     arrays = {name: column.detach().cpu().numpy() for name, column in columns.items()}
     table = np.rec.fromarrays(list(arrays.values()), [(name, a.dtype.newbyteorder("<")) for name, a in arrays.items()])
     header = ["ply", "format binary_little_endian 1.0", *(f"comment {comment}" for comment in comments)]
-    header += [f"element vertex {len(table)}", *(f"property {_TYPES[a.dtype.name]} {name}" for name, a in arrays.items())]
+    header += [
+        f"element vertex {len(table)}",
+        *(f"property {_TYPES[a.dtype.name]} {name}" for name, a in arrays.items()),
+    ]
     with atomic(path) as partial:
         partial.write_bytes("\n".join([*header, "end_header\n"]).encode() + table.tobytes())

@@ -10,7 +10,7 @@ import yaml
 
 from geoid_core.errors import GeoidError
 
-PredictorName = Literal["marigold", "lite", "maps"]
+PredictorName = Literal["marigold", "rgbx", "lite", "maps"]
 GeometrySource = Literal["auto", "vggt", "colmap"]
 Consistency = Literal["full", "paper", "none"]
 

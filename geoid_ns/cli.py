@@ -1,14 +1,27 @@
 """The `geoid` command."""
 
-import tyro
+from dataclasses import dataclass
+from typing import Annotated
 
+import tyro
+from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, arg
+
+from geoid_ns.commands.export import Mesh, Splat
 from geoid_ns.commands.process import Process
+from geoid_ns.commands.render import Render
+from geoid_ns.commands.view import View
+
+
+@dataclass
+class Export:
+    """Write the scene for other programs."""
+
+    kind: Annotated[Splat | Mesh, arg(name="")]
+
+    def main(self) -> None:
+        self.kind.main()
 
 
 def main(args: list[str] | None = None) -> None:
-    commands = {"process": Process}
-    tyro.extras.subcommand_cli_from_dict(commands, prog="geoid", args=args).main()  # type: ignore[arg-type]
-
-
-if __name__ == "__main__":
-    main()
+    commands = Process | View | Render | Export
+    tyro.cli(commands, prog="geoid", args=args, config=(OmitArgPrefixes, OmitSubcommandPrefixes)).main()  # type: ignore[call-overload]

@@ -120,7 +120,9 @@ def main() -> None:
             torch.manual_seed(0)
             with torch.no_grad():
                 check = torch.stack([losses(network, batch) for batch in held_out.split(BATCH)]).mean(0)
-            print(f"step {step}, {time.monotonic() - start:.0f} s, held-out losses {check.numpy().round(4)}", flush=True)
+            print(
+                f"step {step}, {time.monotonic() - start:.0f} s, held-out losses {check.numpy().round(4)}", flush=True
+            )
             torch.save({"step": step} | {name: part.state_dict() for name, part in parts.items()}, checkpoint)
             save_file({name: p.half().contiguous() for name, p in network.state_dict().items()}, args.weights)
 

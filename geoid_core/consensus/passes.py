@@ -55,6 +55,20 @@ def predict(predictor: Predictor, scene: Scene, settings: Settings, store: Cache
     return _sample_all("Predicting materials", keys, lambda view: None, predictor, scene, settings, store)
 
 
+def make_consistent(
+    predictor: Predictor, base: Prediction, settings: Settings, store: Cache
+) -> tuple[Prediction, Callable[[int], Targets]]:
+    """By the method that the settings name. Also gives each view's consensus of the first pass, to show."""
+    targets = partial(dense_targets, base.scene, base.thumbnails())
+    if settings.consistency == "none":
+        return base, targets
+    if isinstance(predictor, GivenMaps):
+        return fuse(base, store), targets
+    if settings.consistency == "paper":
+        return guide_by_voxels(predictor, base, settings, store)
+    return fuse(guide_by_fusion(predictor, base, settings, store), store), targets
+
+
 def guide_by_voxels(
     predictor: DiffusionPredictor, base: Prediction, settings: Settings, store: Cache
 ) -> tuple[Prediction, Callable[[int], Targets]]:

@@ -87,7 +87,10 @@ def consensus_loss(predictor: DiffusionPredictor, native: Maps, targets: Targets
     """Each channel's weighted mean Huber loss, in the model's own encoding and at the coarser of the two sizes."""
     size = min(size_of(native), size_of(targets.maps))
     maps, weight = (part.to(native.device) for part in targets.resized(size))
-    errors = F.huber_loss(resize(native, size), predictor.from_dataset(maps), reduction="none", delta=HUBER_THRESHOLD)
+    values, wanted = resize(native, size), predictor.from_dataset(maps)
+    # A value beyond the range will be clipped, so it already meets a target at that end.
+    errors = torch.where((wanted < 1e-3) & (values < 0) | (wanted > 1 - 1e-3) & (values > 1), 0, values - wanted)
+    errors = F.huber_loss(errors, torch.zeros_like(errors), reduction="none", delta=HUBER_THRESHOLD)
     weight = weight.expand_as(errors)
     return torch.stack([(errors * weight)[c].sum() / weight[c].sum().clamp(min=1e-9) for c in CHANNELS.values()]).sum()
 

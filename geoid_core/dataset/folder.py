@@ -24,9 +24,9 @@ def is_ours(folder: Path) -> bool:
 @contextmanager
 def claim(folder: Path) -> Iterator[Path]:
     """Hold the folder against other runs, and yield the place for the cache."""
-    if folder.exists() and not is_ours(folder):
-        if not folder.is_dir() or any(path.name not in (".DS_Store", "Thumbs.db") for path in folder.iterdir()):
-            raise GeoidError(f"{folder} exists and was not made by Geo-ID. Choose another --output-dir.")
+    taken = folder.is_file() or any(path.name not in (".DS_Store", "Thumbs.db") for path in folder.glob("*"))
+    if taken and not is_ours(folder):
+        raise GeoidError(f"{folder} exists and was not made by Geo-ID. Choose another --output-dir.")
     state, was_there = folder / STATE, folder.exists()
     if link := next((path for path in (state, *state.rglob("*")) if path.is_symlink()), None):
         raise GeoidError(f"{link} is a link, which could lead outside the output folder. Remove it.")

@@ -22,7 +22,8 @@ body { font: 15px/1.5 system-ui, sans-serif; background: #16181c; color: #ddd; m
 h2 { margin: 1.6em 0 .3em; text-transform: capitalize } p { color: #aaa; max-width: 60em }
 td, th { padding: .2em 1.2em .2em 0; text-align: left; font-variant-numeric: tabular-nums }
 .strip { width: 100%; table-layout: fixed; border-spacing: 2px }
-.strip td, .strip th { padding: 0; font-weight: normal; overflow-wrap: anywhere } .strip tr > :first-child { width: 6.5em }
+.strip td, .strip th { padding: 0; font-weight: normal; overflow-wrap: anywhere }
+.strip tr > :first-child { width: 6.5em }
 img { width: 100%; display: block }
 """
 

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from geoid_core.capture.photos import LOSSLESS_SUFFIXES, Photo
+from geoid_core.dataset.reader import FORMAT_VERSION
 from geoid_core.files import atomic
 from geoid_core.geometry.cloud import Cloud
 from geoid_core.geometry.scene import Scene
@@ -21,7 +22,6 @@ from geoid_core.settings import Settings
 from geoid_core.transforms_json import Json, camera_entries
 from geoid_core.workers import in_threads
 
-FORMAT_VERSION = 1
 TRAINING_SIDE = 1600
 """Nerfstudio looks for halved copies of photos that are longer than this."""
 
@@ -82,7 +82,10 @@ def shareable(settings: Settings) -> Json:
 
 def write_cloud(folder: Path, cloud: Cloud) -> None:
     colours = (cloud.colours * 255).round().byte()
-    names, columns = "x y z nx ny nz red green blue".split(), [*cloud.points.T, *cloud.normals.T, *colours.T]
+    names, columns = (
+        ["x", "y", "z", "nx", "ny", "nz", "red", "green", "blue"],
+        [*cloud.points.T, *cloud.normals.T, *colours.T],
+    )
     write_ply(folder / "sparse_pc.ply", dict(zip(names, columns, strict=True)))
 
 

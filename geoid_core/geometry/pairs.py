@@ -10,11 +10,13 @@ from torch import Tensor
 
 from geoid_core.camera import Camera
 from geoid_core.geometry.tracks import Tracks
+from geoid_core.imaging import pixel_centres
 
 Pairs = list[tuple[int, int]]
 Descriptors = Float[Tensor, "features 128"]
 
 ALL_PAIRS_UP_TO = 30
+PICKED = 8
 
 
 def pairs_by_pose(cameras: Sequence[Camera], each: int = 8) -> Pairs:
@@ -49,23 +51,39 @@ def pairs_by_appearance(descriptors: Sequence[Descriptors], each: int = 10) -> P
 
 
 def rank_neighbours(cameras: Sequence[Camera], tracks: Tracks, best_degrees: float) -> list[list[int]]:
-    """For each view, the others that see its points, those that see them from about `best_degrees` away first."""
+    """For each view, the others that overlap it.
+
+    The first are picked one by one for what they add, so that every part of the picture, near or far, is seen by a few
+    of them at a like scale and from about `best_degrees` away.
+    """
     positions = torch.tensor(np.array([camera.position for camera in cameras]))
     lenses = [camera.intrinsics / [[camera.width], [camera.height], [1]] for camera in cameras]
     projections = torch.tensor(np.array([k @ c.camera_from_world[:3] for k, c in zip(lenses, cameras, strict=True)]))
     ranked = []
     for view, camera in enumerate(cameras):
-        points = points_seen(camera, tracks, view)
-        points = points[:: max(len(points) // 200, 1)]
+        points = _evenly_over_the_picture(camera, points_seen(camera, tracks, view))
         x, y, z = (projections[:, :, :3] @ points.T + projections[:, :, 3:]).unbind(1)
-        inside = (x > 0) & (x < z) & (y > 0) & (y < z)
         sights = F.normalize(points - positions[:, None], dim=2)
         angle = torch.rad2deg((sights * sights[view]).sum(2).clamp(-1, 1).acos())
         worth = (angle / best_degrees).clamp(max=1) ** 2 / (1 + (angle / (3 * best_degrees)) ** 2)
-        score = (worth * inside * (angle < 75)).sum(1)
-        score[view] = 0
-        ranked.append([other for other in score.argsort(descending=True, stable=True).tolist() if score[other] > 0])
+        worth *= torch.minimum(z / z[view], z[view] / z) ** 2 * (x > 0) * (x < z) * (y > 0) * (y < z) * (angle < 75)
+        worth[view] = 0
+        order: list[int] = []
+        wanting = torch.ones(len(points), dtype=worth.dtype)
+        while len(order) < PICKED and (gain := worth @ wanting).max() > 0:
+            order.append(best := int(gain.argmax()))
+            wanting, worth[best] = wanting * (1 - 0.6 * worth[best]), 0
+        ranked.append(order + worth.sum(1).argsort(descending=True, stable=True)[: worth.any(1).sum()].tolist())
     return ranked
+
+
+def _evenly_over_the_picture(camera: Camera, points: Float[Tensor, "seen 3"]) -> Float[Tensor, "cells 3"]:
+    """Features crowd on texture. This is a grid, each cell at the depth of the point nearest to it."""
+    if not len(points):
+        return points
+    uv, depth, _ = camera.project(points)
+    nearest = torch.cdist(pixel_centres((14, 14)).view(-1, 2).to(uv), uv).argmin(1)
+    return camera.world_points(depth[nearest].view(14, 14)).view(-1, 3)
 
 
 def points_seen(camera: Camera, tracks: Tracks, view: int) -> Float[Tensor, "seen 3"]:

@@ -61,7 +61,9 @@ def build_scene(
     thumbnails = cache.per_view(
         "Scaling photos",
         [(photo.digest, settings.depth_resolution) for photo in photos],
-        partial(in_threads, lambda view: {"rgb": (photos[view].pixels(settings.depth_resolution) * 255).round().byte()}),
+        partial(
+            in_threads, lambda view: {"rgb": (photos[view].pixels(settings.depth_resolution) * 255).round().byte()}
+        ),
         lambda arrays: arrays["rgb"] / 255,
     )
 
@@ -116,7 +118,10 @@ def _place_cameras(
     def solve() -> Arrays:
         folder = cache.path("colmap", key)
         if capture.cameras:
-            cameras, tracks = dict(enumerate(capture.cameras)), sparse.triangulate(photos, capture.cameras, folder, seed)
+            cameras, tracks = (
+                dict(enumerate(capture.cameras)),
+                sparse.triangulate(photos, capture.cameras, folder, seed),
+            )
         elif estimates:
             cameras, tracks = sparse.refine(photos, [estimate.camera for estimate in estimates], folder, seed)
         else:
@@ -142,7 +147,7 @@ def _place_cameras(
 
 
 def _stereo(cameras: list[Camera], thumbnails: PerView[Rgb], tracks: Tracks, cache: Cache) -> PerView[RawDepth]:
-    sources = rank_neighbours(cameras, tracks, best_degrees=10)
+    sources = rank_neighbours(cameras, tracks, best_degrees=7)
 
     def match(view: int) -> Arrays:
         depths = cameras[view].project(points_seen(cameras[view], tracks, view))[1]

@@ -96,7 +96,9 @@ class _Project:
 
     def mapper_options(self, **more: Any) -> Any:
         # One thread, because sums taken in another order would give other cameras on every run.
-        return self.colmap.IncrementalPipelineOptions(random_seed=self.seed, num_threads=1, extract_colors=False, **more)
+        return self.colmap.IncrementalPipelineOptions(
+            random_seed=self.seed, num_threads=1, extract_colors=False, **more
+        )
 
     def triangulate(self, model: Any, slack: float) -> Any:
         """`slack` multiplies the errors that COLMAP accepts."""

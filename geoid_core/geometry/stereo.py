@@ -5,10 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from geoid_core.camera import Camera
+from geoid_core.camera import Camera, through_lens
 from geoid_core.geometry import patchmatch
 from geoid_core.geometry.depth import RawDepth
-from geoid_core.imaging import Plane, Planes, Rgb, Size, box_mean, fitted_in, pixel_centres, resize, resize_nearest, sample, size_of
+from geoid_core.imaging import (
+    Plane,
+    Planes,
+    Rgb,
+    Size,
+    box_mean,
+    fitted_in,
+    pixel_centres,
+    resize,
+    resize_nearest,
+    size_of,
+)
 
 SOURCES = 5
 COARSEST = 50
@@ -22,13 +33,13 @@ def stereo_depth(photos: Sequence[Rgb], cameras: Sequence[Camera], nearest_depth
         return RawDepth(torch.zeros(size[::-1]), torch.zeros(size[::-1]))
     cameras = [camera.seen_from(cameras[0]) for camera in cameras]
     pinholes = [camera.pinhole(cover=True) for camera in cameras]
-    images = list(map(_as_seen_by, pinholes, cameras, [photos[0], *(photo.mean(0, True) for photo in photos[1:])]))
-    planes = None
+    images = list(map(through_lens, [photos[0], *(photo.mean(0, True) for photo in photos[1:])], cameras, pinholes))
+    planes = costs = torch.empty(0)
     for level in range(int(np.log2(max(max(size) / COARSEST, 1))), -1, -1):
         small = [resize(image, fitted_in(size_of(image), max(image.shape) >> level)) for image in images]
         planes, costs = _solve_level(small, pinholes, nearest_depth, planes, sweeps=2 if level == 0 else 4)
 
-    inverse, cost = _as_seen_by(cameras[0], pinholes[0], torch.stack([planes[0], costs]), "nearest")
+    inverse, cost = through_lens(torch.stack([planes[0], costs]), pinholes[0], cameras[0], "nearest")
     mean, square = box_mean(torch.stack([grey := photos[0].mean(0), grey**2]), 3)
     texture = ((square - mean**2).clamp(min=0).sqrt() / 0.015).clamp(0.2, 1)
     found = (inverse > 1e-4) & (cost < 0.7)
@@ -36,11 +47,11 @@ def stereo_depth(photos: Sequence[Rgb], cameras: Sequence[Camera], nearest_depth
 
 
 def _solve_level(
-    images: list[Planes], cameras: list[Camera], unit: float, coarser: Planes | None, sweeps: int
+    images: list[Planes], cameras: list[Camera], unit: float, coarser: Planes, sweeps: int
 ) -> tuple[Planes, Plane]:
-    """Planes, with inverse depth in units of 1 / `unit`, and their costs."""
+    """Planes, with inverse depth in units of 1 / `unit`, and their costs. The coarsest level starts from none."""
     size, greys = size_of(images[0]), [image[0] for image in images]
-    if coarser is None:
+    if not coarser.numel():
         planes, prior_weight, spreads = torch.zeros(3, *size[::-1]), 0.0, [0.3] * 4 + [0.1] * 4
     else:
         planes, prior_weight, spreads = _carried_to(coarser, size), 0.04, [0.06, 0.03, 0.015, 0.008][-sweeps:]
@@ -74,10 +85,3 @@ def _carried_to(planes: Planes, size: Size) -> Planes:
     inverse, slopes = resize_nearest(planes, size).split([1, 2])
     inverse = inverse + (slopes * offset.permute(2, 0, 1)).sum(0)
     return torch.cat([inverse.clamp(0, 1), slopes * (coarse_size / torch.tensor(size))[:, None, None]])
-
-
-def _as_seen_by(new: Camera, old: Camera, image: Planes, mode: str = "bilinear") -> Planes:
-    """The same view through another lens."""
-    if new is old:
-        return image
-    return sample(image, old.seen_from(new).project(new.rays(pixel_centres(size_of(image))))[0], mode)

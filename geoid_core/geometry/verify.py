@@ -64,7 +64,7 @@ def _find_sky(view: Witness, others: Sequence[Witness], solid: Mask) -> Mask:
         looking += inside
         alike += inside & (box_mean((seen - photo).abs().amax(0, True), 1)[0] < 0.035)
         identical += inside & (box_mean(seen - photo, 1).abs().amax(0) < 0.008)
-        matching += inside & (correlation > 0.95)
+        matching += inside & (correlation > 0.95) & (variance > 0.015**2)
 
     candidate = resize_nearest((alike >= 1) & (alike >= 0.4 * looking), size) & ~solid
     regions, _ = ndimage.label(ndimage.binary_opening(np.pad(candidate.numpy(), 2, "edge"), iterations=2)[2:-2, 2:-2])
@@ -74,7 +74,9 @@ def _find_sky(view: Witness, others: Sequence[Witness], solid: Mask) -> Mask:
         carried = resize_nearest((votes >= 2) & (votes >= of_the_views * looking), size)
         return np.bincount(regions.ravel(), carried.numpy().ravel()) / area
 
-    open_above = np.bincount(regions[0], minlength=len(area)) > 0.1 * size[0]
-    is_sky = ((share(matching, 0.6) > 0.05) | open_above & (share(identical, 0.7) > 0.5)) & (area > 0.003 * regions.size)
+    open_above = (np.bincount(regions[0], minlength=len(area)) > 0.1 * size[0]) & (area > 0.02 * regions.size)
+    is_sky = ((share(matching, 0.6) > 0.05) | open_above & (share(identical, 0.7) > 0.5)) & (
+        area > 0.003 * regions.size
+    )
     is_sky[0] = False
     return torch.from_numpy(ndimage.binary_closing(is_sky[regions], iterations=3) | is_sky[regions]) & ~solid

@@ -27,7 +27,9 @@ class Lite:
         try:
             self.network.load_state_dict(load_file(path))
         except (OSError, SafetensorError, RuntimeError) as error:
-            raise GeoidError(f"{path} is not a file of lite weights. Leave --weights out for the bundled ones.") from error
+            raise GeoidError(
+                f"{path} is not a file of lite weights. Leave --weights out for the bundled ones."
+            ) from error
         self.network.to(device).eval().requires_grad_(False)
         self.key: object = self.name, file_digest(path), steps, self.resolution
         signals = [math.sin(math.pi / 2 * step / steps) for step in range(steps + 1)]

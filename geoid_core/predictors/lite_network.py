@@ -4,6 +4,7 @@ It diffuses in pixel space, at half the photo's size, over log(albedo / photo), 
 Predicting the ratio leaves texture to the photo and the network's few weights to the light.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -70,7 +71,7 @@ class Attention(nn.Module):
 class UNet(nn.Module):
     def __init__(self, widths: tuple[int, ...], middle: nn.Module) -> None:
         super().__init__()
-        pairs = list(zip(widths, widths[1:], strict=False))
+        pairs = list(pairwise(widths))
         self.on_the_way_down = nn.ModuleList(Block(fine) for fine, _ in pairs)
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairs)
         self.middle = middle

@@ -7,10 +7,11 @@ import torch
 
 from geoid_core.capture.photos import Photo
 from geoid_core.errors import GeoidError
-from geoid_core.predictors import marigold
+from geoid_core.predictors import marigold, rgbx
 from geoid_core.predictors.given_maps import GivenMaps
 from geoid_core.predictors.interface import DiffusionPredictor
 from geoid_core.predictors.lite import Lite
+from geoid_core.progress import warn
 from geoid_core.settings import Settings
 
 Predictor = DiffusionPredictor | GivenMaps
@@ -26,5 +27,8 @@ def load_predictor(settings: Settings, photos: Sequence[Photo], device: torch.de
     if settings.predictor == "lite":
         return Lite(settings.weights, device, settings.steps, settings.resolution)
     dtype = torch.float16 if device.type == "cuda" else torch.float32
+    if settings.predictor == "rgbx":
+        warn("RGB↔X is licensed for non-commercial research only.")
+        return rgbx.RgbX(settings.weights or rgbx.HUB_ID, device, dtype, settings.steps, settings.resolution)
     pipeline = marigold.load_pipeline(settings.weights or marigold.HUB_ID, dtype)
     return marigold.Marigold(pipeline, device, settings.steps, settings.resolution, settings.material_gamma)

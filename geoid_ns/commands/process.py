@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from geoid_core.errors import GeoidError
+from geoid_core.errors import GeoidError, WeightsUnavailable
 from geoid_core.progress import say
 from geoid_core.settings import Consistency, GeometrySource, PredictorName, Settings, load_settings
 from geoid_ns.commands.failures import one_line_failures
@@ -21,7 +21,7 @@ class Process:
     config: str | None = None
     """A preset (paper, quality, fast, preview) or a YAML file of settings. Flags override it."""
     predictor: PredictorName | None = None
-    """The single-view model. Default: marigold. lite is small and bundled; maps reads --maps."""
+    """The single-view model. Default: marigold. rgbx is non-commercial; lite is bundled; maps reads --maps."""
     weights: str | None = None
     """The predictor's weights, as a Hugging Face id or a folder."""
     maps: str | None = None
@@ -40,7 +40,6 @@ class Process:
     def main(self) -> None:
         with one_line_failures():
             from geoid_core.pipeline import process
-            from geoid_core.predictors.marigold import WeightsUnavailable
 
             flags = {name: value for name, value in vars(self).items() if value is not None}
             changes = {name: value for name, value in flags.items() if name not in ("data", "output_dir", "config")}
@@ -48,14 +47,17 @@ class Process:
             try:
                 summary = process(self.data, self.output_dir, settings)
             except WeightsUnavailable as error:
-                same = {name: value for name, value in flags.items() if name not in ("predictor", "weights")}
+                same = {name: value for name, value in flags.items() if name != "weights"}
                 raise GeoidError(
                     f"{error} With a copy in a folder, run `{_command(same | {'weights': 'FOLDER'})}`; "
                     f"to try the small bundled model, `{_command(same | {'predictor': 'lite'})}`."
                 ) from error
 
             say(f"\nDone: {summary.headline}", "bold green")
-            say("Disagreement between views (MAD on held-out tracks):" + " too few tracks to tell" * (not summary.before))
+            say(
+                "Disagreement between views (MAD on held-out tracks):"
+                + " too few tracks to tell" * (not summary.before)
+            )
             for channel, before in summary.before.items():
                 after = summary.after[channel].mad
                 change = f"  ({after / before.mad - 1:+.0%})" if before.mad else ""

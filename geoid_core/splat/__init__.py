@@ -1,0 +1,1 @@
+"""Flat Gaussians that carry materials, and how they are drawn and trained."""

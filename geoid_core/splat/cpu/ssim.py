@@ -1,0 +1,85 @@
+"""Mean SSIM and its gradient in one pass."""
+
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numpy import float32 as f32
+from torch import Tensor
+
+from geoid_core.imaging import Planes
+
+WINDOW = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
+WINDOW = (WINDOW / WINDOW.sum()).astype(f32)
+C1, C2 = 0.01**2, 0.03**2
+
+
+class Ssim(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, image: Planes, target: Planes) -> Tensor:
+        ctx.gradient = torch.empty(image.shape)
+        arrays = (x.detach().contiguous().numpy() for x in (image, target, ctx.gradient))
+        return torch.tensor(_ssim(*arrays) / image.numel(), dtype=torch.float32)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return ctx.gradient * (upstream / ctx.gradient.numel()), None
+
+
+@numba.njit(forceinline=True, fastmath=True)
+def _blur_line(line: np.ndarray, out: np.ndarray) -> None:
+    for x in range(len(out)):
+        value = f32(0)
+        for k in range(11):
+            value += WINDOW[k] * line[np.uint64(x + k)]
+        out[x] = value
+
+
+@numba.njit(cache=True, fastmath=True, parallel=True, nogil=True, error_model="numpy")
+def _ssim(image: np.ndarray, target: np.ndarray, gradient: np.ndarray) -> float:
+    """The sum of SSIM over pixels, with zeros beyond the border. Each row is blurred down, then along."""
+    planes, height, width = image.shape
+    # What SSIM gains at each pixel from the local mean of the image, of its square and of its product with the target.
+    partials, sums = np.empty((planes, 3, height, width), f32), np.zeros(planes * height)
+    for job in numba.prange(planes * height):
+        plane, y = divmod(numba.int64(job), height)
+        lines, means = np.zeros((4, width + 10), f32), np.empty((4, width), f32)
+        of_a, of_b, of_squares, of_product = lines[0, 5:], lines[1, 5:], lines[2, 5:], lines[3, 5:]
+        for row in range(max(y - 5, 0), min(y + 6, height)):
+            weight, a, b = WINDOW[row - y + 5], image[plane, row], target[plane, row]
+            for x in range(width):
+                of_a[x] += weight * a[x]
+                of_b[x] += weight * b[x]
+            for x in range(width):
+                of_squares[x] += weight * (a[x] * a[x] + b[x] * b[x])
+                of_product[x] += weight * a[x] * b[x]
+        for k in range(4):
+            _blur_line(lines[k], means[k])
+        by_mean, by_square, by_product = partials[plane, 0, y], partials[plane, 1, y], partials[plane, 2, y]
+        row_sum = f32(0)
+        for x in range(width):
+            both, squares = means[0, x] * means[1, x], means[0, x] * means[0, x] + means[1, x] * means[1, x]
+            over_light, over_spread = f32(1) / (squares + f32(C1)), f32(1) / (means[2, x] - squares + f32(C2))
+            light = (f32(2) * both + f32(C1)) * over_light
+            structure = (f32(2) * (means[3, x] - both) + f32(C2)) * over_spread
+            row_sum += light * structure
+            by_square[x], by_product[x] = -light * structure * over_spread, f32(2) * light * over_spread
+            through_light = f32(2) * structure * over_light * (means[1, x] - light * means[0, x])
+            by_mean[x] = through_light - f32(2) * means[0, x] * by_square[x] - means[1, x] * by_product[x]
+        sums[job] = row_sum
+
+    for job in numba.prange(planes * height):
+        plane, y = divmod(numba.int64(job), height)
+        lines, blurred = np.zeros((3, width + 10), f32), np.empty((3, width), f32)
+        for k in range(3):
+            line = lines[k, 5:]
+            for row in range(max(y - 5, 0), min(y + 6, height)):
+                weight, source = WINDOW[row - y + 5], partials[plane, k, row]
+                for x in range(width):
+                    line[x] += weight * source[x]
+            _blur_line(lines[k], blurred[k])
+        out, a, b = gradient[plane, y], image[plane, y], target[plane, y]
+        for x in range(width):
+            out[x] = blurred[0, x] + f32(2) * a[x] * blurred[1, x] + b[x] * blurred[2, x]
+    return sums.sum()

@@ -1,0 +1,70 @@
+"""The one call that draws Gaussians: gsplat on CUDA, our own kernels on the CPU."""
+
+import importlib.util
+import shutil
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from geoid_core.camera import Camera
+from geoid_core.errors import GeoidError
+from geoid_core.imaging import Planes
+from geoid_core.splat.cpu.composite import Composite
+from geoid_core.splat.cpu.project import BLUR, NEAR, Project
+
+
+class Ellipsoids(NamedTuple):
+    means: Float[Tensor, "splats 3"]
+    quats_wxyz: Float[Tensor, "splats 4"]
+    scales: Float[Tensor, "splats 3"]
+    opacities: Float[Tensor, "splats"]
+
+
+class Rasterised(NamedTuple):
+    image: Planes
+    """The features times their blending weights, and last the sum of the weights."""
+    pull: Callable[[], Float[Tensor, "splats 2"]]
+    """After backward: the sum over pixels of the size of each one's gradient on a splat's centre (Ye et al. 2024)."""
+
+
+def rasterise(ellipsoids: Ellipsoids, features: Float[Tensor, "splats features"], camera: Camera) -> Rasterised:
+    """The camera's distortion is ignored."""
+    return (with_gsplat if features.is_cuda and len(features) else with_kernels)(ellipsoids, features, camera)
+
+
+def with_kernels(ellipsoids: Ellipsoids, features: Tensor, camera: Camera) -> Rasterised:
+    means, quats, scales, opacities = (part.cpu() for part in ellipsoids)
+    ellipses, depths = Project.apply(means, quats, scales, camera)
+    seen = depths.nonzero()[:, 0]
+    # Positive floats sort as their bits do, and integers get a radix sort.
+    order, pull = seen[depths[seen].view(torch.int32).argsort(stable=True)], torch.zeros(len(means), 2)
+    splats = torch.cat([ellipses, opacities[:, None], features.cpu()], 1)
+    return Rasterised(Composite.apply(splats, order, camera.size, pull).to(features.device), lambda: pull)
+
+
+def with_gsplat(ellipsoids: Ellipsoids, features: Tensor, camera: Camera) -> Rasterised:
+    import gsplat
+
+    view, lens = (torch.as_tensor(m).to(features)[None] for m in (camera.camera_from_world, camera.intrinsics))
+    blended, coverage, info = gsplat.rasterization(
+        *ellipsoids, features, view, lens, *camera.size, near_plane=NEAR, eps2d=BLUR, packed=False, absgrad=True
+    )
+    image = torch.cat([blended[0], coverage[0]], -1).permute(2, 0, 1)
+    return Rasterised(image, lambda: info["means2d"].absgrad[0])
+
+
+def check_back_end(device: torch.device) -> None:
+    """gsplat compiles itself at its first use, and without a compiler fails there on a None."""
+    if device.type == "cuda" and not shutil.which("nvcc") and not _gsplat_is_prebuilt():
+        raise GeoidError(
+            f"gsplat needs the CUDA toolkit to build its kernels, and nvcc is not on the PATH. Install CUDA toolkit "
+            f"{torch.version.cuda} and add its bin folder to the PATH, or set CUDA_VISIBLE_DEVICES= to use the CPU."
+        )
+
+
+def _gsplat_is_prebuilt() -> bool:
+    spec = importlib.util.find_spec("gsplat.csrc")
+    return spec is not None and spec.origin is not None

@@ -1,0 +1,59 @@
+"""The cameras to render from, by name, in the model's frame."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from geoid_core.camera import FLIP_YZ, Camera
+from geoid_core.errors import GeoidError
+from geoid_core.rotations import Similarity
+from geoid_core.transforms_json import frame_camera, read_json, read_transforms, relative_path
+
+LONGEST_SIDE = 8192
+
+
+def read_cameras(path: Path, model_from_dataset: Similarity, default_size: tuple[int, int]) -> dict[str, Camera]:
+    """From a transforms.json, in the dataset's frame, or a camera path saved by the viewer, in the model's."""
+    if "camera_path" in (content := read_json(path)):
+        cameras = _viewer_path(content, path)
+    else:
+        transforms, cameras = read_transforms(path), {}
+        for frame in transforms["frames"]:
+            stem = relative_path(frame["file_path"]).stem
+            name = next(
+                n for n in (f"{stem}_{k}" if k > 1 else stem for k in range(1, len(cameras) + 2)) if n not in cameras
+            )
+            cameras[name] = model_from_dataset.camera(frame_camera(transforms, frame, default_size))
+    if any(not 0 < side <= LONGEST_SIDE for camera in cameras.values() for side in camera.size):
+        raise GeoidError(f"The cameras in {path} must be between 1 and {LONGEST_SIDE} pixels a side.")
+    return cameras
+
+
+def turntable(cameras: Sequence[Camera], frames: int) -> dict[str, Camera]:
+    """Once round the middle of the scene, at the cameras' usual height and distance, starting by the first."""
+    first, positions = cameras[0], np.array([camera.position for camera in cameras])
+    radius, height = max(np.median(np.hypot(*positions.T[:2])), 0.1), np.median(positions[:, 2])
+    path = {}
+    for index in range(frames):
+        angle = math.atan2(first.position[1], first.position[0]) + 2 * math.pi * index / frames
+        eye = np.array([radius * math.cos(angle), radius * math.sin(angle), height])
+        forward, right = -eye / np.linalg.norm(eye), np.array([-math.sin(angle), math.cos(angle), 0])
+        pose = np.vstack([np.column_stack([right, np.cross(forward, right), forward, eye]), [0, 0, 0, 1]])
+        path[f"{index:05}"] = Camera(*first.size, first.fx, first.fy, first.width / 2, first.height / 2, pose)
+    return path
+
+
+def _viewer_path(content: dict, path: Path) -> dict[str, Camera]:
+    if content.get("camera_type", "perspective") != "perspective":
+        raise GeoidError(f"{path} uses {content['camera_type']} cameras. Only perspective ones can be drawn.")
+    try:
+        width, height, cameras = int(content["render_width"]), int(content["render_height"]), {}
+        for index, entry in enumerate(content["camera_path"]):
+            focal = height / 2 / math.tan(math.radians(entry["fov"]) / 2)
+            pose = np.array(entry["camera_to_world"], float).reshape(4, 4) @ FLIP_YZ
+            cameras[f"{index:05}"] = Camera(width, height, focal, focal, width / 2, height / 2, pose)
+    except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+        raise GeoidError(f"{path} is not a camera path from the viewer ({error!r}).") from error
+    return cameras

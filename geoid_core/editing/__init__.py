@@ -1,0 +1,1 @@
+"""Selections, material edits and lighting, as data that outlives any one set of Gaussians."""

@@ -1,0 +1,1 @@
+"""Deferred glTF shading under an environment map, with shadows and bounce from the scene itself."""

@@ -1,0 +1,87 @@
+"""A GLB with one mesh and its glTF metallic-roughness textures."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from geoid_core.editing.look import Look
+from geoid_core.errors import GeoidError
+from geoid_core.export.frames import Y_UP, FrameName, export_from_model
+from geoid_core.export.texture import bake_texture
+from geoid_core.files import atomic
+from geoid_core.imaging import scaled_to, to_pil
+from geoid_core.progress import say
+from geoid_core.splat.surface import drop_crumbs, fuse_surface, spread_cameras
+from geoid_core.stage import Stage
+
+VOXEL, REACH = 1 / 220, 3.5
+"""In units of the subject's distance."""
+Box = tuple[float, float, float, float, float, float]
+
+
+def export_mesh(
+    stage: Stage,
+    look: Look,
+    path: Path,
+    frame: FrameName = "upright",
+    faces: int = 60_000,
+    texture_size: int = 2048,
+    crop: Box | None = None,
+) -> int:
+    """`crop` is the lowest and then the highest corner of a box, in the file's frame. Returns the number of faces."""
+    import trimesh
+    import xatlas
+
+    if not (100 <= faces <= 2_000_000 and 64 <= texture_size <= 4096):
+        raise GeoidError("--faces must be between 100 and 2000000, and --texture-size between 64 and 4096.")
+    gaussians, moved = stage.subject(look.edits), export_from_model(stage, look, frame, Y_UP)
+    cameras = [c.resized(scaled_to(c.size, min(max(*c.size, 800), 1600))) for c in spread_cameras(stage.cameras, 1600)]
+    say("Fusing and simplifying the surface.")
+    mesh = fuse_surface(gaussians, spread_cameras(cameras, 800), VOXEL * stage.distance, REACH * stage.distance)
+    if crop is not None:
+        placed = moved.points(torch.tensor(np.asarray(mesh.vertices))).numpy()
+        mesh.remove_vertices_by_mask(((placed < crop[:3]) | (placed > crop[3:])).any(1))
+    mesh = _simplified(drop_crumbs(mesh, 300), faces)
+    if not mesh.has_triangles():
+        raise GeoidError("There is no surface to export" + (" inside --crop." if crop else "."))
+
+    say("Unwrapping.")
+    atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
+    packing.resolution, packing.padding = texture_size, 2
+    atlas.add_mesh(np.asarray(mesh.vertices), np.asarray(mesh.triangles))
+    atlas.generate(pack_options=packing)
+    source, triangles, uv = atlas[0]
+    vertices = torch.tensor(np.hstack([mesh.vertices, mesh.vertex_normals])[source]).float()
+    maps = bake_texture(
+        gaussians, cameras, vertices, torch.tensor(triangles.astype(int)), torch.tensor(uv), texture_size
+    )
+
+    material = trimesh.visual.material.PBRMaterial(
+        name="geoid",
+        baseColorTexture=to_pil(maps[:3]),
+        metallicRoughnessTexture=to_pil(torch.cat([torch.ones_like(maps[:1]), maps[3:]])),
+        metallicFactor=1.0,
+        roughnessFactor=1.0,
+        doubleSided=True,
+    )
+    # trimesh counts v from the bottom.
+    visual = trimesh.visual.TextureVisuals(uv * [1, -1] + [0, 1], material)
+    normals = vertices[:, 3:].numpy() @ moved.rotation.T
+    model = trimesh.Trimesh(
+        moved.points(vertices[:, :3]), triangles, vertex_normals=normals, visual=visual, process=False
+    )
+    with atomic(path) as partial:
+        partial.write_bytes(trimesh.exchange.gltf.export_glb(model.scene(), include_normals=True))
+    return len(triangles)
+
+
+def _simplified(mesh: Any, faces: int) -> Any:
+    if not mesh.has_triangles():
+        return mesh
+    mesh = mesh.filter_smooth_taubin(5).simplify_quadric_decimation(faces)
+    mesh = mesh.remove_degenerate_triangles().remove_duplicated_triangles().remove_non_manifold_edges()
+    mesh = mesh.remove_unreferenced_vertices().compute_vertex_normals()
+    mesh.vertex_colors.clear()
+    return mesh

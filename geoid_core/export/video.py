@@ -1,0 +1,26 @@
+"""Frames to an H.264 video."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from PIL import Image
+
+from geoid_core.errors import GeoidError
+from geoid_core.files import atomic
+
+
+def write_video(path: Path, frames: Iterable[Image.Image], fps: int) -> None:
+    import av
+
+    with atomic(path) as partial, av.open(str(partial), "w") as container:
+        stream = container.add_stream("libx264", fps, options={"crf": "17"})
+        for index, image in enumerate(frames):
+            # Chroma subsampling needs even sides.
+            size = image.width // 2 * 2, image.height // 2 * 2
+            if index == 0:
+                stream.width, stream.height, stream.pix_fmt = *size, "yuv420p"
+                stream.codec_context.colorspace = 6  # BT.601, which is what the conversion from RGB uses
+            elif size != (stream.width, stream.height):
+                raise GeoidError("A video needs cameras of one size.")
+            container.mux(stream.encode(av.VideoFrame.from_image(image.crop((0, 0, *size)))))
+        container.mux(stream.encode())

@@ -1,0 +1,1 @@
+"""`ns-train geoid-splat`: Nerfstudio's interfaces over geoid_core.splat."""

@@ -1,0 +1,26 @@
+"""Nerfstudio's cameras, to and from ours."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from nerfstudio.cameras.cameras import Cameras, CameraType
+
+from geoid_core.camera import FLIP_YZ, Camera
+from geoid_core.errors import GeoidError
+
+
+def to_nerfstudio(cameras: Sequence[Camera]) -> Cameras:
+    """For pinholes."""
+    lenses = torch.tensor([[c.fx, c.fy, c.cx, c.cy] for c in cameras], dtype=torch.float32).reshape(-1, 4, 1)
+    sizes = torch.tensor([c.size for c in cameras], dtype=torch.long).reshape(-1, 2, 1)
+    poses = np.array([c.world_from_camera @ FLIP_YZ for c in cameras], np.float32).reshape(-1, 4, 4)
+    return Cameras(torch.from_numpy(poses[:, :3]), *lenses.unbind(1), *sizes.unbind(1))
+
+
+def from_nerfstudio(camera: Cameras) -> Camera:
+    if int(camera.camera_type) != CameraType.PERSPECTIVE.value:
+        raise GeoidError("Splats are drawn through perspective cameras only.")
+    pose = np.vstack([camera.camera_to_worlds.reshape(3, 4).double().numpy(force=True), [0, 0, 0, 1]])
+    lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
+    return Camera(int(camera.width), int(camera.height), *lens, pose @ FLIP_YZ)

@@ -1,0 +1,1 @@
+"""The Relight and Edit tabs of Nerfstudio's viewer."""

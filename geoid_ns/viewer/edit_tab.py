@@ -1,0 +1,109 @@
+"""The Edit tab."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
+from viser import Icon
+
+from geoid_core.editing.look import Edit, Invert, Region, Wedge
+from geoid_core.errors import GeoidError
+from geoid_ns.viewer.session import Session
+from geoid_ns.viewer.tab import Tab, camera_axes
+
+
+class EditTab(Tab):
+    def __init__(self, viewer: Any, session: Session) -> None:
+        super().__init__(viewer, session)
+        gui = self.gui
+
+        def button(label: str, icon: str, act: Any) -> None:
+            gui.add_button(label, icon=icon).on_click(self.action(act))
+
+        def group(label: str, acts: dict[str, Any]) -> None:
+            gui.add_button_group(label, list(acts)).on_click(self.action(lambda event: acts[event.target.value]()))
+
+        with gui.add_folder("Select"):
+            self.mode = gui.add_dropdown("Mode", ("replace", "add", "subtract"))
+            self.tolerance = gui.add_slider("Tolerance", 0.02, 1.0, 0.01, Region.model_fields["tolerance"].default)
+            button(
+                "Click a surface",
+                Icon.CLICK,
+                lambda _: self.await_pointer("click", "Click in the scene.", self._region),
+            )
+            button(
+                "Drag a rectangle",
+                Icon.MARQUEE_2,
+                lambda _: self.await_pointer("rect-select", "Drag in the scene.", self._wedge),
+            )
+            group("Selection", {"Invert": lambda: self._extend(Invert()), "Clear": self._clear})
+        with gui.add_folder("Change"):
+            self.colour = gui.add_rgb("Colour", (40, 90, 200))
+            button(
+                "Recolour", Icon.BRUSH, lambda _: self._change(colour=tuple(level / 255 for level in self.colour.value))
+            )
+            for name in ("roughness", "metallicity"):
+                slider = gui.add_slider(name.title(), 0.0, 1.0, 0.01, 0.2 if name == "roughness" else 1.0)
+                button(
+                    f"Set {name}", Icon.ADJUSTMENTS, partial(lambda n, s, _: self._change(**{n: s.value}), name, slider)
+                )
+        with gui.add_folder("Edits"):
+            self.listing = gui.add_markdown("")
+            group("History", {"Undo": session.undo, "Redo": session.redo})
+        self.tolerance.on_update(self.action(self._retune))
+        self.show()
+
+    def show(self) -> None:
+        lines = [f"{number}. {_describe(edit)}" for number, edit in enumerate(self.session.look.edits, 1)]
+        self.listing.content = "\n".join(lines) or "None yet."
+
+    def _extend(self, step: Region | Wedge | Invert) -> None:
+        replaces = self.mode.value == "replace" and not isinstance(step, Invert)
+        self.session.selection = (*(() if replaces else self.session.selection), step)
+        self.session.highlight = True
+
+    def _clear(self) -> None:
+        self.session.selection = ()
+
+    def _combine(self) -> Any:
+        return "subtract" if self.mode.value == "subtract" else "add"
+
+    def _region(self, event: Any) -> None:
+        hit = self.hit(event)
+        self._extend(
+            Region(mode=self._combine(), point=hit.point, material=hit.material, tolerance=self.tolerance.value)
+        )
+
+    def _wedge(self, event: Any) -> None:
+        camera, frame = event.client.camera, self.session.stage().frame
+        (left, top), (right, bottom) = np.sort(event.screen_pos, axis=0)
+        on_screen = 2 * np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) - 1
+        rays = np.column_stack([on_screen * np.tan(camera.fov / 2) * [camera.aspect, 1], np.ones(4)])
+        eye = frame.inverse().matrix[:3] @ [*camera.position / VISER_NERFSTUDIO_SCALE_RATIO, 1]
+        corners = rays @ camera_axes(event.client).T @ frame.rotation
+        self._extend(Wedge(mode=self._combine(), eye=eye.tolist(), corners=corners.tolist()))
+
+    def _retune(self, _: Any) -> None:
+        """The slider acts on the latest click too."""
+        *earlier, last = self.session.selection or (None,)
+        if isinstance(last, Region):
+            self.session.selection = (*earlier, Region(**dict(last) | {"tolerance": self.tolerance.value}))
+            self.session.highlight = True
+
+    def _change(self, **values: Any) -> None:
+        session = self.session
+        if not session.stage().select(session.selection).any():
+            raise GeoidError("Select something first.")
+        session.set_edits((*session.look.edits, Edit(selection=session.selection, **values)))
+        # The selection stays for the next change, but its tint would hide this one.
+        session.highlight = False
+
+
+def _describe(edit: Edit) -> str:
+    changes = [
+        f"{name} {value:.2f}" for name in ("roughness", "metallicity") if (value := getattr(edit, name)) is not None
+    ]
+    if edit.colour is not None:
+        changes.insert(0, "colour #" + bytes(round(255 * level) for level in edit.colour).hex())
+    return ", ".join(changes).capitalize() or "No change"

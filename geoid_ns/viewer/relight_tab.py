@@ -1,0 +1,90 @@
+"""The Relight tab."""
+
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+from viser import Icon
+
+from geoid_core.editing.look import Backdrop, Tone
+from geoid_core.errors import GeoidError
+from geoid_core.shading.environment import PRESETS
+from geoid_core.stage import VIEWABLE
+from geoid_ns.viewer.session import Session
+from geoid_ns.viewer.tab import Tab, camera_axes, set_value
+
+
+class RelightTab(Tab):
+    def __init__(self, viewer: Any, session: Session) -> None:
+        super().__init__(viewer, session)
+        gui, light = self.gui, session.look.light
+        self.view = gui.add_dropdown("Show", ("captured", "relit", *VIEWABLE))
+        self.environment = gui.add_dropdown("Light", PRESETS)
+        upload = gui.add_upload_button("Upload a panorama", icon=Icon.UPLOAD, hint=".hdr, .exr, or an ordinary picture")
+        self.settings = {
+            "rotation": gui.add_slider("Rotation", -180.0, 180.0, 1.0, 0.0),
+            "sun_elevation": gui.add_slider("Sun height", 0.0, 90.0, 1.0, 40.0),
+            "exposure": gui.add_slider("Exposure", -10.0, 10.0, 0.1, 0.0, hint="In stops"),
+            "auto_exposure": gui.add_checkbox("Auto exposure", True),
+            "tone": gui.add_dropdown("Tone curve", get_args(Tone)),
+            "shadows": gui.add_checkbox("Shadows", True),
+            "backdrop": gui.add_dropdown("Backdrop", get_args(Backdrop)),
+        }
+        with gui.add_folder("Which way is up"):
+            gui.add_button("Click a level surface", icon=Icon.CLICK).on_click(self.action(self._ask_for_floor))
+            gui.add_button("As the camera is held", icon=Icon.CAMERA).on_click(self.action(self._up_from_camera))
+            gui.add_button("Reset up").on_click(self.action(lambda _: session.relight(up=None)))
+
+        self.view.on_update(self.action(self._choose_view))
+        self.environment.on_update(self.action(lambda _: self._light_with(self.environment.value)))
+        upload.on_upload(self.action(self._upload))
+        for name, widget in self.settings.items():
+            widget.on_update(self.action(partial(self._set, name)))
+        try:
+            session.relight()
+        except GeoidError as error:
+            session.look = session.look.lit(env_map=None)
+            self.tell(str(error))
+        self.show()
+        for name, widget in self.settings.items():
+            set_value(widget, getattr(light, name))
+
+    def show(self) -> None:
+        light = self.session.look.light
+        options = tuple(dict.fromkeys([*PRESETS, *self.session.uploads(), light.env_map or PRESETS[0]]))
+        if self.environment.options != options:
+            self.environment.options = options
+        if light.env_map:
+            set_value(self.environment, light.env_map)
+        set_value(self.view, self.session.channel or ("relit" if light.env_map else "captured"))
+        self.settings["sun_elevation"].visible = light.env_map == "sun"
+        for widget in self.settings.values():
+            widget.disabled = self.view.value != "relit"
+
+    def _set(self, name: str, event: Any) -> None:
+        self.session.relight(**{name: event.target.value})
+
+    def _choose_view(self, _: Any) -> None:
+        self.session.channel = self.view.value if self.view.value in VIEWABLE else None
+        if not self.session.channel:
+            self._light_with(self.environment.value if self.view.value == "relit" else None)
+
+    def _light_with(self, name: str | None) -> None:
+        # The browser can send any text for a dropdown.
+        if name is not None and name not in self.environment.options:
+            raise GeoidError("Choose a light from the list.")
+        self.session.channel = None
+        self.session.relight(env_map=name)
+
+    def _upload(self, event: Any) -> None:
+        self.session.upload(event.target.value.name, event.target.value.content)
+        self.session.channel = None
+
+    def _ask_for_floor(self, _: Any) -> None:
+        self.await_pointer(
+            "click", "Click the floor or a table top.", lambda e: self.session.relight(up=self.hit(e).normal)
+        )
+
+    def _up_from_camera(self, event: Any) -> None:
+        overhead = -camera_axes(event.client)[:, 1] @ self.session.stage().frame.rotation
+        self.session.relight(up=tuple(np.round(overhead, 6)))

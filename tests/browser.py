@@ -1,0 +1,115 @@
+"""`geoid view` in headless Chromium, which may reach nothing but loopback."""
+
+import io
+import re
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from tests.commands import command
+
+WIDTH, HEIGHT = 960, 760
+FLAGS = [
+    "--use-angle=swiftshader",
+    "--enable-unsafe-swiftshader",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+class Viewer:
+    def __init__(self, page):
+        self.page, self.canvas = page, page.locator("canvas").first
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def tab(self, name):
+        self.page.get_by_role("tab", name=name).click()
+
+    def field(self, label):
+        row = self.page.locator("label:visible", has_text=re.compile(f"^{label}$")).locator(
+            "xpath=ancestor::div[.//input][1]"
+        )
+        return row.locator("input:visible").last
+
+    def choose(self, label, option):
+        self.field(label).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def enter(self, label, value):
+        self.field(label).fill(str(value))
+        self.field(label).press("Enter")
+
+    def upload(self, path):
+        self.page.get_by_role("tabpanel").locator("input[type=file]").last.set_input_files(path)
+
+    def says(self, text):
+        self.page.get_by_text(text).first.wait_for()
+
+    def picture(self):
+        """The canvas, as floats."""
+        return (
+            np.array(Image.open(io.BytesIO(self.page.screenshot(clip=self.canvas.bounding_box()))).convert("RGB")) / 255
+        )
+
+    def until(self, holds, seconds=120):
+        """The first picture that has come to rest and meets the condition."""
+        deadline, last = time.monotonic() + seconds, self.picture()
+        while time.monotonic() < deadline:
+            self.page.wait_for_timeout(700)
+            now = self.picture()
+            if np.abs(now - last).mean() < 1e-4 and holds(now):
+                return now
+            last = now
+        raise AssertionError("The picture never came to look as expected.")
+
+    def point_at(self, u, v):
+        box = self.canvas.bounding_box()
+        self.page.mouse.move(box["x"] + u * box["width"], box["y"] + v * box["height"], steps=3)
+
+    def click_at(self, u, v):
+        self.point_at(u, v)
+        self.page.mouse.down()
+        self.page.mouse.up()
+
+    def drag(self, start, end):
+        self.point_at(*start)
+        self.page.mouse.down()
+        self.point_at(*end)
+        self.page.mouse.up()
+
+
+@contextmanager
+def open_browser(size=(WIDTH, HEIGHT)):
+    executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=executable, args=FLAGS).new_page(
+            viewport=dict(zip(("width", "height"), size, strict=True))
+        )
+        page.set_default_timeout(120_000)
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
+        yield page
+
+
+@contextmanager
+def open_viewer(config, size=(WIDTH, HEIGHT)):
+    with subprocess.Popen(
+        command("geoid", "view", "--load-config", config), stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            address = next(
+                found[1] for line in server.stdout if (found := re.search(r"Open (http://127.0.0.1:\d+)", line))
+            )
+            with open_browser(size) as page:
+                page.goto(address)
+                yield Viewer(page)
+        finally:
+            server.kill()

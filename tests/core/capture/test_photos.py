@@ -1,0 +1,65 @@
+import struct
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageCms
+
+from geoid_core.capture.photos import Photo
+from geoid_core.errors import GeoidError
+
+ORANGE = (200, 120, 40)
+
+
+def opened(path, image, **options):
+    image.save(path, **options)
+    return Photo.open(path, path.name)
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"), [("RGB", "a.heic"), ("RGB", "a.webp"), ("RGBA", "a.png"), ("P", "a.png"), ("CMYK", "a.jpg")]
+)
+def test_colour_modes_and_formats(tmp_path, mode, name):
+    image = Image.new("RGB", (64, 48), ORANGE)
+    photo = opened(tmp_path / name, image.quantize() if mode == "P" else image.convert(mode))
+    assert np.allclose(photo.image().getpixel((9, 9)), ORANGE, atol=4)
+    assert not photo.masked
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_sixteen_bits_are_scaled(tmp_path, name):
+    photo = opened(tmp_path / name, Image.fromarray(np.full((8, 8), 16448, np.uint16)))
+    assert photo.image().getpixel((0, 0)) == (64, 64, 64)
+
+
+def test_a_wide_gamut_profile_is_converted(tmp_path):
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    display_p3 = {
+        b"rXYZ": (0.5151, 0.2412, -0.0011),
+        b"gXYZ": (0.292, 0.6922, 0.0419),
+        b"bXYZ": (0.1571, 0.0666, 0.7841),
+    }
+    for tag, primary in display_p3.items():
+        (offset,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(">3i", profile, offset + 8, *(round(value * 65536) for value in primary))
+    # sRGB's pure red, in Display P3.
+    photo = opened(tmp_path / "a.png", Image.new("RGB", (8, 8), (234, 51, 35)), icc_profile=bytes(profile))
+    assert np.allclose(photo.image().getpixel((0, 0)), (255, 0, 0), atol=6)
+
+
+def test_orientation_turns_the_photo_and_its_alpha(tmp_path):
+    stored = Image.new("RGBA", (40, 20), (0, 0, 0, 255))
+    stored.paste((255, 255, 255, 0), (0, 0, 10, 20))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    photo = opened(tmp_path / "a.png", stored, exif=exif)
+    top = (torch.arange(40) < 10)[:, None].expand(40, 20)
+    assert torch.equal(photo.pixels()[0] > 0.5, top)
+    assert torch.equal(photo.mask((20, 40)), ~top)
+    assert not photo.image().getexif()
+
+
+def test_a_huge_photo_is_refused_from_its_header(tmp_path):
+    Image.new("1", (12000, 11000)).save(tmp_path / "a.png")
+    with pytest.raises(GeoidError, match="megapixels"), pytest.warns(Image.DecompressionBombWarning):
+        Photo.open(tmp_path / "a.png", "a.png")

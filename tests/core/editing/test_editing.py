@@ -1,0 +1,85 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from geoid_core.editing.look import Edit, Invert, Look, Region, Wedge, read_look, write_look
+from geoid_core.errors import GeoidError
+from geoid_core.splat.densify import refine
+from geoid_core.stage import Stage
+from tests.synthetic import BALL, look_at, shoot
+
+FRONT, BACK = look_at([0.6, -2.7, 1.5]), look_at([1.4, 2.4, 1.6])
+
+
+@pytest.fixture(scope="module")
+def ball(stage):
+    """One click on the ball, which has the very material of the block beside it."""
+    hit = stage.pick(stage.frame.camera(FRONT).position, BALL.numpy() - FRONT.position)
+    return Region(point=hit.point, material=hit.material)
+
+
+def selected(stage, camera, *steps):
+    return stage.selection_mask(stage.frame.camera(camera), steps).cpu() > 0.5
+
+
+def overlap(a, b):
+    return float((a & b).sum() / (a | b).sum())
+
+
+def test_a_click_selects_the_ball_all_round_and_after_densification(stage, ball):
+    denser = copy.deepcopy(stage.scene)
+    refine(denser.splats, [], torch.rand_like(denser.splats["opacity_logits"]), 10**6)
+    assert len(denser.gaussians) > len(stage.gaussians)
+    for camera in (FRONT, BACK):
+        assert min(overlap(selected(s, camera, ball), shoot(camera).ball) for s in (stage, Stage(denser))) > 0.85
+
+
+def test_rectangles_subtraction_and_inversion(stage, ball):
+    corners = (
+        FRONT.rays(torch.tensor([[0.0, 0], [0.5, 0], [0.5, 1], [0, 1]])).numpy() @ FRONT.world_from_camera[:3, :3].T
+    )
+    left = Wedge(eye=FRONT.position.tolist(), corners=corners.tolist())
+    truth, on_the_left = shoot(FRONT), torch.arange(160) < 80
+    assert overlap(selected(stage, FRONT, left), (truth.depth > 0) & on_the_left) > 0.9
+    assert (
+        overlap(selected(stage, FRONT, ball, Wedge(**dict(left) | {"mode": "subtract"})), truth.ball & ~on_the_left)
+        > 0.8
+    )
+    assert overlap(selected(stage, FRONT, ball, Invert()), (truth.depth > 0) & ~truth.ball) > 0.9
+
+
+def test_recolouring_keeps_texture_and_shows_in_the_captured_light(stage, ball):
+    camera, inside = stage.frame.camera(BACK), torch.max_pool2d(-shoot(BACK).ball[None].float(), 7, 1, 3)[0] < 0
+    before = stage.render(camera)
+    after = stage.render(camera, Look(edits=(Edit(selection=(ball,), colour=(0.2, 0.4, 0.8), metallicity=1),)))
+    maps = after.drawing.maps.cpu()[:, inside]
+    assert maps.mean(1).tolist() == pytest.approx([0.2, 0.4, 0.8, 0.3, 1], abs=0.06)
+    assert np.corrcoef(maps[2], before.drawing.maps.cpu()[0, inside])[0, 1] > 0.9
+    red, green, blue = after.rgb.cpu()[:, inside].mean(1)
+    assert red < green < blue
+    assert (after.rgb - before.rgb).cpu()[:, ~shoot(BACK).ball].abs().mean() < 0.004
+    assert torch.equal(stage.render(camera).rgb, before.rgb)
+
+
+def test_the_file_round_trips(tmp_path, ball):
+    look = Look(edits=(Edit(selection=(ball, Invert()), roughness=0.1),)).lit(env_map="sun", rotation=30, up=(0, 1, 0))
+    write_look(look, tmp_path / "edits.json")
+    assert read_look(tmp_path / "edits.json") == look
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"light": {"rotaton": 3}}', "light.rotaton: Unknown setting"),
+        ('{"edits": [{"selection": [], "colour": [255, 0, 0]}]}', "edits.0.colour.0: .* less than or equal to 1"),
+        ('{"light": {"rotation": NaN}}', "finite"),
+        ('{"format_version": 2, "novel": 1}', "format version 2"),
+        ('{"edits": [],}', "not valid JSON"),
+    ],
+)
+def test_mistakes_in_the_file_are_named(tmp_path, text, cause):
+    (tmp_path / "edits.json").write_text(text, "utf-8-sig")
+    with pytest.raises(GeoidError, match=cause):
+        read_look(tmp_path / "edits.json")

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+import trimesh
+from gsplat.cuda._torch_impl import _spherical_harmonics
+from scipy.spatial import KDTree
+
+from geoid_core.editing.look import Edit, Look, Region, write_look
+from geoid_core.export import splat
+from geoid_core.imaging import from_pil, sample
+from geoid_core.splat.rasterise import Ellipsoids, rasterise
+from geoid_ns.cli import main
+from tests.synthetic import BALL, RADIUS, look_at, psnr
+
+CAMERA = look_at([1.3, -2.4, 1.7])
+BLUE_METAL_BALL = Edit(
+    selection=(Region(point=(0.45, -0.4, 0.4), material=(0.65, 0.15, 0.11, 0.3, 0)),),
+    colour=(0.1, 0.2, 0.8),
+    metallicity=1,
+)
+
+
+def read_ply(path):
+    table = trimesh.load(path).metadata["_ply_raw"]["vertex"]["data"]
+
+    def columns(*starts):
+        return torch.tensor(np.stack([table[name] for name in table.dtype.names if name.startswith(starts)], 1))
+
+    return columns
+
+
+def as_plain_splats(columns, camera):
+    means = columns("x", "y", "z")
+    coefficients = torch.cat([columns("f_dc")[:, None], columns("f_rest").view(-1, 3, 15).mT], 1)
+    colours = (_spherical_harmonics(3, means - torch.tensor(camera.position).float(), coefficients) + 0.5).clamp(min=0)
+    shapes = Ellipsoids(means, columns("rot_"), columns("scale_").exp(), columns("opacity")[:, 0].sigmoid())
+    return rasterise(shapes, colours, camera).image[:3]
+
+
+@pytest.mark.parametrize(("light", "decibels"), [(None, 30), ("sun", 25)])
+def test_a_plain_viewer_shows_the_look(stage, tmp_path, light, decibels):
+    look = Look(edits=(BLUE_METAL_BALL,)).lit(env_map=light)
+    splat.export_splat(stage, look, tmp_path / "a.ply", "dataset")
+    drawing, rgb = stage.render(stage.frame.camera(CAMERA), look)
+    solid = drawing.coverage[0].cpu() > 0.9
+    assert psnr(as_plain_splats(read_ply(tmp_path / "a.ply"), CAMERA)[:, solid], rgb.cpu()[:, solid]) > decibels
+
+
+def test_an_upright_ply_has_y_down_and_outward_normals(run, tmp_path):
+    arguments = ["export", "splat", "--load-config", str(run), "--output", str(tmp_path / "a.ply")]
+    main(arguments)
+    columns = read_ply(tmp_path / "a.ply")
+    floor = (columns("roughness")[:, 0] - 0.8).abs() < 0.05
+    assert columns("ny")[floor].median() < -0.99
+    assert columns("y")[floor].median() > columns("y")[~floor].median() + 0.1
+    assert columns("albedo_")[floor].median() == pytest.approx(0.57, abs=0.08)
+    with pytest.raises(SystemExit, match="--overwrite"):
+        main(arguments)
+
+
+def exported_mesh(run, path, *options):
+    main(
+        [
+            "export",
+            "mesh",
+            "--load-config",
+            str(run),
+            "--output",
+            str(path),
+            "--faces",
+            "4000",
+            "--texture-size",
+            "256",
+            *options,
+        ]
+    )
+    (mesh,) = trimesh.load(path, process=False).geometry.values()
+    return mesh
+
+
+def test_the_mesh_is_the_surface_with_its_edited_materials(run, tmp_path):
+    write_look(Look(edits=(BLUE_METAL_BALL,)), tmp_path / "edits.json")
+    crop = "--crop", "-0.1", "-1", "-0.1", "1.5", "1", "2"
+    mesh = exported_mesh(run, tmp_path / "a.glb", "--frame", "dataset", "--edits", str(tmp_path / "edits.json"), *crop)
+    assert 3500 < len(mesh.faces) <= 4000 and np.allclose(mesh.bounds, [[-0.1, -1, 0], [1.5, 1, 0.8]], atol=0.07)
+    ball = mesh.triangles_center[:, 2] > 0.2
+    assert np.abs(np.linalg.norm(mesh.triangles_center[ball] - BALL.numpy(), axis=1) - RADIUS).mean() < 0.015
+
+    material, uv = mesh.visual.material, torch.tensor(mesh.visual.uv[mesh.faces].mean(1) * [1, -1] + [0, 1])
+    texels = sample(
+        torch.cat([from_pil(material.baseColorTexture), from_pil(material.metallicRoughnessTexture)[1:]]), uv
+    )
+    floor = KDTree([BALL.numpy()]).query(mesh.triangles_center)[0] > 0.65
+    assert texels[:, ball].mean(1).tolist() == pytest.approx([0.1, 0.2, 0.8, 0.3, 1], abs=0.08)
+    assert texels[:, floor].mean(1).tolist() == pytest.approx([0.58, 0.58, 0.54, 0.8, 0], abs=0.06)
+    assert from_pil(material.baseColorTexture).sum(0).min() > 0.3  # no empty texel for a seam to read
+
+
+def test_an_upright_mesh_has_y_up(run, tmp_path):
+    mesh = exported_mesh(run, tmp_path / "a.glb")
+    assert (mesh.area_faces @ mesh.face_normals)[1] / mesh.area > 0.75
+    assert mesh.extents[1] == pytest.approx(0.8, abs=0.2)

@@ -1,0 +1,115 @@
+import inspect
+
+import gsplat
+import pytest
+import torch
+from gsplat.cuda import _torch_impl as oracle
+
+from geoid_core.errors import GeoidError
+from geoid_core.splat import harmonics, rasterise
+from geoid_core.splat.cpu.project import Project
+from geoid_core.splat.losses import ssim, ssim_plainly
+from geoid_core.splat.rasterise import Ellipsoids
+from geoid_core.splat.reference import rasterise_plainly
+from tests.synthetic import look_at
+
+CAMERA = look_at([2, 1, 1], size=(45, 37), cx=20.0, fy=44.0)
+
+
+def random_splats(seed, count=150, size=0.3):
+    """Some lie behind the camera or beside the picture, and some are opaque enough to be capped."""
+    torch.manual_seed(seed)
+    shape = (
+        torch.randn(count, 3),
+        torch.randn(count, 4),
+        size * torch.rand(count, 3),
+        (1.2 * torch.rand(count)).clamp(max=1),
+    )
+    return [part.requires_grad_() for part in (*shape, torch.rand(count, 5))]
+
+
+def outputs_and_gradients(draw, inputs):
+    image = draw(Ellipsoids(*inputs[:4]), inputs[4], CAMERA)
+    upstream = torch.randn(image.shape, generator=torch.Generator().manual_seed(0)).to(image)
+    return [value.detach().cpu() for value in (image, *torch.autograd.grad(image, inputs, upstream))]
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, 0.3), (1, 0.03), (2, 1.0)])
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+def test_back_ends_match_the_plain_twin(seed, size, device):
+    inputs = random_splats(seed, size=size)
+    ours = outputs_and_gradients(lambda *a: rasterise.rasterise(*a).image, [part.to(device) for part in inputs])
+    for value, expected in zip(ours, outputs_and_gradients(rasterise_plainly, inputs), strict=True):
+        assert (value - expected).norm() < (1e-3 if device == "cpu" else 2e-2) * expected.norm()
+
+
+def test_pull_is_the_sum_of_each_pixels_gradient():
+    ellipsoids = Ellipsoids(
+        torch.tensor([[0, 0, 0.25]], requires_grad=True), torch.eye(4)[:1], torch.full((1, 3), 0.1), torch.tensor([0.5])
+    )
+    result = rasterise.rasterise(ellipsoids, torch.ones(1, 1), CAMERA)
+    result.image[0].sum().backward()
+    slopes = [result.image[0].detach().diff(dim=axis).abs().sum() for axis in (1, 0)]
+    assert result.pull()[0].tolist() == pytest.approx(slopes, rel=0.08)
+
+
+def test_nothing_to_draw_gives_an_empty_picture():
+    image = rasterise.rasterise(Ellipsoids(*random_splats(0, count=0)[:4]), torch.zeros(0, 3), CAMERA).image
+    assert image.shape == (4, 37, 45) and not image.any()
+
+
+def test_projection_is_gsplats():
+    means, quats, scales = (part.detach() for part in random_splats(3)[:3])
+    view, lens = (torch.tensor(matrix).float()[None] for matrix in (CAMERA.camera_from_world, CAMERA.intrinsics))
+    covariances = oracle._quat_scale_to_covar_preci(quats, scales, compute_preci=False)[0]
+    radii, centres, depths, conics, _ = oracle._fully_fused_projection(means, covariances, view, lens, *CAMERA.size)
+    ellipses, ours = Project.apply(means, quats, scales, CAMERA)
+    seen = radii[0] > 0
+    assert torch.equal(ours > 0, seen)
+    assert torch.allclose(ellipses[seen], torch.cat([centres, conics], 2)[0, seen], rtol=1e-3, atol=1e-4)
+    assert torch.allclose(ours[seen], depths[0, seen], atol=1e-5)
+
+
+def test_the_cuda_call_fits_gsplats_signature(monkeypatch):
+    signature, calls = inspect.signature(gsplat.rasterization), []
+
+    def record(*args, **kwargs):
+        calls.append(given := signature.bind(*args, **kwargs).arguments)
+        size, centres = (1, given["height"], given["width"]), torch.zeros(1, 150, 2)
+        centres.absgrad = torch.ones(1, 150, 2)
+        return torch.zeros(*size, given["colors"].shape[1]), torch.ones(*size, 1), {"means2d": centres}
+
+    monkeypatch.setattr(gsplat, "rasterization", record)
+    inputs = random_splats(0)
+    result = rasterise.with_gsplat(Ellipsoids(*inputs[:4]), inputs[4], CAMERA)
+    assert all(
+        calls[0][name] is value
+        for name, value in zip(("means", "quats", "scales", "opacities", "colors"), inputs, strict=True)
+    )
+    assert (calls[0]["viewmats"].shape, calls[0]["Ks"].shape) == ((1, 4, 4), (1, 3, 3))
+    assert calls[0]["absgrad"] and not calls[0]["packed"]
+    assert result.image.shape == (6, 37, 45) and result.image[5].all() and result.pull().shape == (150, 2)
+
+
+def test_a_missing_toolkit_is_named(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(GeoidError, match="nvcc is not on the PATH"):
+        rasterise.check_back_end(torch.device("cuda"))
+
+
+def test_harmonics_are_gsplats():
+    directions, coefficients = harmonics.sphere_directions(50), torch.randn(50, 16, 3)
+    ours = harmonics.CONSTANT * coefficients[:, 0] + (
+        harmonics.basis(directions, 15)[..., None] * coefficients[:, 1:]
+    ).sum(1)
+    assert torch.allclose(ours, oracle._spherical_harmonics(3, directions, coefficients), atol=1e-5)
+
+
+def test_ssim_matches_its_plain_twin():
+    image = torch.rand(3, 23, 31, requires_grad=True)
+    target = (image + 0.2 * torch.randn_like(image)).detach()
+    ours, plain = ssim(image, target), ssim_plainly(image, target)
+    assert torch.allclose(ours, plain, atol=1e-5) and 0.3 < ours < 0.9
+    assert torch.allclose(*(torch.autograd.grad(value, image)[0] for value in (ours, plain)), atol=1e-6)

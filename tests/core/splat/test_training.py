@@ -1,0 +1,59 @@
+import numpy as np
+import torch
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from geoid_core.dataset.reader import read_dataset
+from geoid_core.imaging import to_pil
+from geoid_core.materials import NEUTRAL
+from geoid_core.rotations import Similarity
+from geoid_core.splat.gaussians import draw
+from geoid_core.splat.model import Budget
+from geoid_core.splat.training import load_views, new_scene, train
+from tests.synthetic import arc, look_at, psnr, shoot, write_dataset
+
+NEW_VIEW = look_at([1.3, -2.4, 1.7])
+
+
+def trained(folder, steps):
+    dataset = read_dataset(folder)
+    views = load_views(dataset, range(len(dataset.frames)), 160)
+    scene = new_scene(dataset, views, 5000, 1)
+    return scene, list(train(scene, views, Budget(steps, 160, 5000, 1)))
+
+
+def test_a_new_view_has_the_true_colour_materials_and_surface(stage):
+    truth = shoot(NEW_VIEW)
+    drawing, rgb = stage.render(stage.frame.camera(NEW_VIEW))
+    solid = truth.depth > 0
+    assert psnr(rgb.cpu()[:, solid], truth.photo[:, solid]) > 23
+    assert psnr(drawing.maps.cpu()[:, solid], truth.maps[:, solid]) > 24
+    assert (drawing.normals.cpu() * truth.normals).sum(0)[solid].clamp(max=1).acos().mean() < np.radians(8)
+    assert (drawing.depth.cpu() / stage.frame.scale / truth.depth - 1)[solid].abs().median() < 0.005
+    assert drawing.coverage[0].cpu()[~solid].mean() < 0.05
+
+
+def test_one_wrong_view_and_drifting_exposure_leave_no_stain(tmp_path, shots):
+    write_dataset(tmp_path, shots)
+    Image.new("RGB", (240, 180), "lime").save(tmp_path / "maps/albedo/03.png")
+    to_pil(shots[3].photo * 0.7).save(tmp_path / "images/03.png")
+    scene, _ = trained(tmp_path, 400)
+    with torch.no_grad():
+        drawing = draw(scene.gaussians, scene.model_from_dataset.camera(shots[3].camera))
+    assert (drawing.maps - shots[3].maps)[:3, shots[3].ball].mean(1).abs().max() < 0.03
+    assert (scene.exposures[3] - scene.exposures.median(0).values).exp().sub(0.7).abs().max() < 0.05
+
+
+def test_albedo_alone_trains_with_stated_neutral_values(tmp_path, capsys):
+    write_dataset(tmp_path, [shoot(camera) for camera in arc(6, 360, size=(64, 48))], ["albedo"], geometry=False)
+    scene, losses = trained(tmp_path, 120)
+    assert "no roughness maps, so roughness is 0.6" in capsys.readouterr().out
+    assert torch.allclose(scene.gaussians.materials[:, 3:], torch.tensor(NEUTRAL[3:]), atol=0.003)
+    assert np.mean(losses[-6:]) < 0.7 * np.mean(losses[:6])
+
+
+def test_moved_gaussians_look_the_same_from_the_moved_camera(stage):
+    move = Similarity.of(Rotation.from_rotvec([1, 2, -0.5]).as_matrix(), 3, [1, 0, 2])
+    gaussians, camera = stage.gaussians, stage.cameras[0]
+    gaussians = type(gaussians)(**gaussians.tensors() | {"colour_rest": 0.2 * torch.randn_like(gaussians.colour_rest)})
+    assert psnr(draw(gaussians, camera).colour, draw(gaussians.moved(move), move.camera(camera)).colour) > 55

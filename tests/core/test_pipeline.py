@@ -1,0 +1,116 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from geoid_core.consensus import sampling
+from geoid_core.dataset.reader import read_dataset
+from geoid_core.errors import GeoidError
+from geoid_core.pipeline import process
+from geoid_core.settings import Settings
+from tests.synthetic import arc, edit_json, shoot, write_capture
+
+LITE = Settings(predictor="lite", geometry="colmap", resolution=96, depth_resolution=160)
+
+
+def contents(folder, pattern="[!.]*/*"):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.glob(pattern) if path.is_file()}
+
+
+def frames(output):
+    return json.loads((output / "transforms.json").read_text())["frames"]
+
+
+@pytest.mark.parametrize(("consistency", "share"), [("paper", 0.8), ("full", 0.5)])
+def test_views_come_to_agree_whatever_their_names_and_order(capture, tmp_path, consistency, share):
+    other = shutil.copytree(capture, tmp_path / "other")
+
+    def rename(transforms):
+        transforms["frames"].reverse()
+        for index, frame in enumerate(transforms["frames"]):
+            (other / frame["file_path"]).rename(other / f"images/x{index}.png")
+            frame["file_path"] = f"images/x{index}.png"
+
+    edit_json(other / "transforms.json", rename)
+    first, second = (process(scene, settings=replace(LITE, consistency=consistency)) for scene in (capture, other))
+    assert sorted(contents(first.output).values()) == sorted(contents(second.output).values())
+    assert first.after["albedo"].mad < share * first.before["albedo"].mad
+    assert first.after["albedo"].contrast > 0.8 * first.before["albedo"].contrast
+
+
+def test_an_interrupted_run_goes_on_and_gives_the_same_maps(capture, tmp_path, monkeypatch):
+    expected = contents(process(capture, tmp_path / "whole", LITE).output)
+    calls, real = [], sampling.sample_maps
+
+    def counted(*arguments):
+        calls.append(None)
+        if len(calls) == 12:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(sampling, "sample_maps", counted)
+    with pytest.raises(KeyboardInterrupt):
+        process(capture, settings=LITE)
+    with pytest.raises(GeoidError, match="did not finish"):
+        read_dataset(capture / "geoid")
+    assert contents(process(capture, settings=LITE).output) == expected
+    assert len(calls) == 2 * 8 + 1
+    process(capture, settings=replace(LITE, consistency="none"))
+    assert len(calls) == 2 * 8 + 1
+
+
+def test_bare_photos_of_mixed_shapes_with_awkward_names(tmp_path):
+    cameras = arc(9, 72, size=(400, 300))
+    cameras[4] = replace(cameras[4], width=300, height=400, cx=150, cy=200)
+    scene = write_capture(tmp_path / "café's 写真", [shoot(camera) for camera in cameras], cameras=False) / "images"
+    (scene / "00.png").rename(scene / "<img src=x> &.png")
+    Image.open(scene / "02.png").save(scene / "01.JPG", quality=98)
+    (scene / "02.png").unlink()
+    before = contents(scene, "*")
+    for _ in range(2):  # the second run must not take the first's output for input
+        output = process(scene, settings=replace(LITE, consistency="none")).output
+        assert sorted(frame["source_name"] for frame in frames(output)) == sorted(before)
+    assert contents(scene, "*") == before
+    assert len(contents(output, "albedo/*")) == 9
+    for frame in frames(output):
+        assert Image.open(output / frame["albedo_file_path"]).size == (frame["w"], frame["h"])
+        assert frame["fl_x"] == pytest.approx(360, rel=0.1)
+    report = (output / "report.html").read_text()
+    assert "<img src=x>" not in report and "http" not in report.replace("base64", "").split("data:")[0]
+    assert report.count("<img") == report.count('src="data:image') > 40
+
+
+def test_given_cameras_masks_and_splits_are_kept(capture, shots):
+    mask = Image.new("L", (240, 180), 255)
+    mask.paste(0, (0, 120, 80, 180))
+    mask.save(capture / "mask.png")
+    edit_json(capture / "transforms.json", lambda t: t["frames"][1].update(mask_path="mask.png"))
+    edit_json(capture / "transforms.json", lambda t: t.update(test_filenames=["./images/06.png"]))
+    shutil.rmtree(capture / "maps/roughness")
+    output = process(capture, settings=Settings("maps", maps=str(capture / "maps"), geometry="colmap")).output
+
+    dataset = read_dataset(capture)
+    assert dataset.channels == ["albedo", "metallicity"]
+    assert dataset.split("test", 0) == [6] and 6 not in dataset.split("train", 0)
+    assert dataset.up[2] > 0.999
+    for frame, shot in zip(dataset.frames, shots, strict=True):
+        assert np.allclose(frame.camera.to_vector(), shot.camera.to_vector())
+    assert np.array_equal(Image.open(output / "masks/01.png"), mask)
+    assert not np.load(dataset.frames[1].geometry)["depth"][120:, :80].any()
+
+
+def test_photos_that_do_not_overlap_stop_the_run_with_advice(tmp_path):
+    for index in range(4):
+        Image.fromarray(np.random.default_rng(index).integers(0, 255, (90, 120, 3), np.uint8)).save(
+            tmp_path / f"{index}.png"
+        )
+    with pytest.raises(GeoidError, match=r"Only 0 of 4 photos .* smaller steps"):
+        process(tmp_path, settings=LITE)
+
+
+def test_output_cannot_hold_the_input(capture):
+    with pytest.raises(GeoidError, match="inside the output folder"):
+        process(capture, capture, LITE)

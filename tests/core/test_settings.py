@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+from geoid_core.errors import GeoidError
+from geoid_core.settings import Settings, load_settings
+
+
+@pytest.mark.parametrize("preset", ["paper", "fast", "quality", "preview"])
+def test_presets_are_installed(preset):
+    assert (
+        load_settings(preset) == load_settings(str(Path(__file__).parents[2] / f"configs/{preset}.yaml")) != Settings()
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_as_editors_save_them(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_text("# é\r\nsteps: 7\r\ndepth-resolution: 200\r\n", encoding)
+    assert load_settings(str(tmp_path / "mine.yaml")) == Settings(steps=7, depth_resolution=200)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("stpes: 3", "Unknown setting 'stpes'"),
+        ("steps: many", "steps .* whole number"),
+        ("steps: true", "steps .* whole number"),
+        ("steps: 0", "between 1 and 1000"),
+        ("predictor: best", "one of marigold"),
+        ("steps = 3", "setting: value"),
+        ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, cause):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(GeoidError, match=cause):
+        load_settings(str(tmp_path / "mine.yaml"))

@@ -1,0 +1,118 @@
+"""A ball and a block on a patterned floor under a patterned sky, ray-cast exactly."""
+
+import json
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from geoid_core.camera import Camera
+from geoid_core.geometry.depth import ViewGeometry
+from geoid_core.imaging import pixel_centres, to_pil
+from geoid_core.materials import CHANNELS
+from geoid_core.transforms_json import camera_entries
+
+BALL, RADIUS = torch.tensor([0.45, 0.0, 0.4]), 0.4
+BLOCK = torch.tensor([[-0.9, -0.35, 0.0], [-0.3, 0.35, 0.6]])
+FLOOR = 2.2
+_LATTICE = torch.rand(1, 1, 48, 48, 48, generator=torch.Generator().manual_seed(0))
+
+
+@dataclass
+class Shot:
+    camera: Camera
+    photo: torch.Tensor
+    maps: torch.Tensor
+    depth: torch.Tensor
+    normals: torch.Tensor
+    ball: torch.Tensor
+
+    @property
+    def geometry(self):
+        return ViewGeometry(self.depth, (self.depth > 0).float(), self.depth == 0)
+
+
+def look_at(eye, target=(0, 0, 0.25), size=(160, 120), **lens):
+    forward = np.subtract(target, eye, dtype=float)
+    right = np.cross(forward, [0, 0, 1])
+    axes = np.column_stack([right, np.cross(forward, right), forward])
+    pose = np.vstack([np.column_stack([axes / np.linalg.norm(axes, axis=0), eye]), [0, 0, 0, 1]])
+    focal = 0.9 * max(size)
+    return replace(Camera(*size, focal, focal, size[0] / 2, size[1] / 2, pose), **lens)
+
+
+def arc(count, degrees=90, **options):
+    angles = np.radians(np.linspace(-90, degrees - 90, count, endpoint=False))
+    return [look_at([2.8 * np.cos(a), 2.8 * np.sin(a), 1.5 + 0.2 * np.sin(5 * a)], **options) for a in angles]
+
+
+def pattern(points):
+    def octave(scale):
+        grid = (points * scale).reshape(1, 1, 1, -1, 3)
+        return F.grid_sample(_LATTICE, grid, padding_mode="reflection", align_corners=True).view(points.shape[:-1])
+
+    return (1.8 * (0.5 * octave(0.25) + 0.5 * octave(0.6)) - 0.4).clamp(0, 1)
+
+
+def shoot(camera):
+    eye = torch.tensor(camera.position).float()
+    rays = camera.rays(pixel_centres(camera.size)) @ torch.tensor(camera.world_from_camera[:3, :3]).float().T
+    floor = -eye[2] / rays[..., 2]
+    floor[(floor < 0) | ((eye + floor[..., None] * rays).abs().amax(-1) > FLOOR)] = torch.inf
+    a, b = rays.square().sum(-1), rays @ (eye - BALL)
+    ball = ((-b - (b * b - a * ((eye - BALL).square().sum() - RADIUS**2)).sqrt()) / a).nan_to_num(torch.inf, torch.inf)
+    slabs = (BLOCK[:, None, None] - eye) / rays
+    entry, face = slabs.amin(0).max(-1)
+    block = torch.where(entry < slabs.amax(0).amin(-1), entry, torch.inf)
+    depth, thing = torch.stack([floor, ball, block]).min(0)
+    solid = depth.isfinite()
+    depth = torch.where(solid, depth, 0)
+    points = eye + depth[..., None] * rays
+
+    by_thing = [torch.tensor([0.0, 0, 1]).expand_as(rays), (points - BALL) / RADIUS, -F.one_hot(face, 3) * rays.sign()]
+    normals = sum(normal * (thing == index)[..., None] for index, normal in enumerate(by_thing)).permute(2, 0, 1)
+    materials = torch.tensor([[0.8, 0.8, 0.75, 0.8, 0], [0.9, 0.2, 0.15, 0.3, 0], [0.9, 0.2, 0.15, 0.3, 0]])
+    maps = materials[thing].permute(2, 0, 1).clone()
+    maps[:3] *= 0.45 + 0.55 * pattern(points)
+    sky = torch.tensor([0.5, 0.7, 1.0])[:, None, None] * (0.5 + 0.5 * pattern(2 * F.normalize(rays, dim=-1)))
+    photo = torch.where(solid, maps[:3] * (0.8 + 0.2 * normals[2]), sky)
+    maps[:3] = torch.where(solid, maps[:3], sky)
+    return Shot(camera, photo, maps, depth, normals, solid & (thing == 1))
+
+
+def write_capture(folder, shots, cameras=True):
+    """Photos in images/, true maps in maps/, and optionally transforms.json."""
+    frames = []
+    for index, shot in enumerate(shots):
+        pictures = {"images": shot.photo} | {f"maps/{name}": shot.maps[planes] for name, planes in CHANNELS.items()}
+        for name, picture in pictures.items():
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            to_pil(picture).save(folder / name / f"{index:02}.png")
+        frames.append({"file_path": f"images/{index:02}.png", **camera_entries(shot.camera)})
+    if cameras:
+        (folder / "transforms.json").write_text(json.dumps({"frames": frames}))
+    return folder
+
+
+def write_dataset(folder, shots, channels=tuple(CHANNELS), geometry=True):
+    """What processing would give if it were perfect."""
+    index = write_capture(folder, shots) / "transforms.json"
+    frames = json.loads(index.read_text())["frames"]
+    for number, (frame, shot) in enumerate(zip(frames, shots, strict=True)):
+        frame |= {f"{channel}_file_path": f"maps/{channel}/{number:02}.png" for channel in channels}
+        if geometry:
+            frame["geometry_file_path"] = f"{number:02}.npz"
+            np.savez(folder / f"{number:02}.npz", **vars(shot.geometry))
+    index.write_text(json.dumps({"geoid": {"format_version": 1, "up": [0, 0, 1]}, "frames": frames}))
+    return folder
+
+
+def psnr(a, b):
+    return float(-10 * (a - b).square().mean().log10())
+
+
+def edit_json(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))

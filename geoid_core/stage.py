@@ -21,7 +21,7 @@ from geoid_core.editing.selection import Selector
 from geoid_core.imaging import Plane, Rgb, box_mean, fitted_in, resize, resize_nearest
 from geoid_core.rotations import shortest_turn_to_z
 from geoid_core.shading.environment import PRESETS, preset, read_environment
-from geoid_core.shading.light import Light, Sun
+from geoid_core.shading.light import Light, Source
 from geoid_core.shading.shade import SURROUNDINGS_PLANES, Surroundings, shade
 from geoid_core.shading.transport import ProbeLight, Transport, sun_rays
 from geoid_core.splat.checkpoint import load_scene, run_folder
@@ -161,7 +161,7 @@ class Stage:
         path = self.folder / name
         return _prepared(path, path.stat().st_mtime if path.exists() else 0, self.device)
 
-    def _shadow(self, sun: Sun, points: Rgb, normals: Rgb) -> Plane:
+    def _shadow(self, sun: Source, points: Rgb, normals: Rgb) -> Plane:
         size = points.shape[2], points.shape[1]
         traced = fitted_in(size, SHADOW_SIDE)
         points, normals = (resize_nearest(planes, traced).permute(1, 2, 0) for planes in (points, normals))

@@ -11,15 +11,21 @@ from geoid_core.camera import Camera
 from geoid_core.consensus.targets import Targets
 from geoid_core.filters import smooth_along_edges
 from geoid_core.geometry.depth import ViewGeometry, look_up
-from geoid_core.imaging import Plane, Rgb, sample
+from geoid_core.geometry.verify import ROUGH_TOLERANCE
+from geoid_core.imaging import Plane, Rgb, box_mean, sample
 from geoid_core.materials import CHANNELS, Maps, from_additive, to_additive
 
 PARTNERS = 12
-DEPTH_TOLERANCE = 0.02
+SHARPEN = 0.5
 OUTLIER_SCALE = 0.25
 """A view this far from the others' mean counts half. Wide, because a mean is the better estimate of honest noise."""
-SCALES = ((0.08, 0.12, 0.05), (0.012, 0.12, 0.1))
-"""Coarse to fine: reach as a share of the long side, the step in the guide that stops it, and the evidence it needs."""
+DRIFT = 0.3
+"""How much a model's log albedo commonly drifts between views."""
+BROAD_REACH, FINE_REACH = 0.08, 0.008
+"""Of the two smoothings, as shares of the long side."""
+BROAD_EVIDENCE, FINE_EVIDENCE = 0.02, 0.05
+"""The mean weight of the targets around a pixel at which half of the change is made."""
+EDGE = 0.06
 
 
 class View(NamedTuple):
@@ -50,26 +56,36 @@ def dense_consensus(view: View, others: Sequence[View]) -> Targets:
     opinions, weights = [own[:, known]], [torch.ones(len(points))]
     for other in others:
         uv, gap = look_up(points, other.camera.seen_from(view.camera), other.geometry.depth)
-        seen = sample(torch.cat([other.maps, other.geometry.confidence[None]]), uv)
+        seen = sample(torch.cat([_sharpened(other.maps), other.geometry.confidence[None]]), uv)
         opinions.append(to_additive(seen[:5]))
-        weights.append((gap.abs() < DEPTH_TOLERANCE) * (2 * seen[5]).clamp(max=1))
+        weights.append((gap.abs() < ROUGH_TOLERANCE) * seen[5].clamp(min=0).sqrt())
     stacked, votes = torch.stack(opinions), torch.stack(weights)[:, None]
     own[:, known] = torch.cat([_robust_mean(stacked[:, planes], votes) for planes in CHANNELS.values()])
     weight = torch.zeros_like(view.geometry.confidence)
-    weight[known] = view.geometry.confidence[known] * (1 - 1 / votes.sum(0)[0])
+    weight[known] = view.geometry.confidence[known].sqrt() * (1 - 1 / votes.sum(0)[0])
     return Targets(from_additive(own), weight[None])
 
 
-def correct(maps: Maps, photo: Rgb, targets: Targets) -> Correction:
+def correct(maps: Maps, targets: Targets, photo: Rgb) -> Correction:
     """The difference to the targets, smoothed along edges. The view keeps its detail, and far from evidence, all."""
-    weighted = torch.cat([(to_additive(targets.maps) - to_additive(maps)) * targets.weight, targets.weight])
+    wanted, long_side = to_additive(targets.maps) - to_additive(maps), max(maps.shape[1:])
     guide = torch.cat([photo, maps[:3], maps[3:] / 2])
-    change, doubt = torch.zeros_like(maps), torch.ones_like(maps[0])
-    for reach, contrast, needed in SCALES:
-        total, evidence = smooth_along_edges(weighted, guide, reach * max(maps.shape[1:]), contrast).split([5, 1])
-        change = (total + needed * change) / (evidence + needed)
-        doubt = doubt * needed / (evidence[0] + needed)
-    return Correction(change, 1 - doubt)
+    # A difference far beyond the usual drift may be a false match, and would paint a blotch. It counts only on a
+    # surface whose depth is sure all round.
+    sureness = smooth_along_edges(targets.weight, guide, BROAD_REACH * long_side, 4 * EDGE)
+    plausible = DRIFT * (1 + 8 * sureness**6)
+    weight = targets.weight / (1 + (wanted[:3].square().mean(0) / plausible**2) ** 3)
+    weighted = torch.cat([wanted * weight, weight])
+
+    total, evidence = smooth_along_edges(weighted, guide, BROAD_REACH * long_side, EDGE).split([5, 1])
+    broad, trust = total / (evidence + BROAD_EVIDENCE), (evidence / (evidence + BROAD_EVIDENCE))[0]
+    total, evidence = smooth_along_edges(weighted, guide, FINE_REACH * long_side, EDGE).split([5, 1])
+    return Correction((total + FINE_EVIDENCE * broad) / (evidence + FINE_EVIDENCE), trust)
+
+
+def _sharpened(maps: Maps) -> Maps:
+    """By as much as a bilinear look-up at a slightly wrong place blurs, or each round would wear texture down."""
+    return torch.lerp(maps, box_mean(maps, 1), -SHARPEN).clamp_(0, 1)
 
 
 def _robust_mean(

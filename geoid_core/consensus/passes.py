@@ -121,7 +121,7 @@ def _fusion_round(description: str, prediction: Prediction, store: Cache) -> Per
     scene, maps = prediction.scene, prediction.thumbnails()
 
     def correct(view: int) -> Arrays:
-        change, trust = fusion.correct(maps[view], scene.thumbnails[view], dense_targets(scene, maps, view))
+        change, trust = fusion.correct(maps[view], dense_targets(scene, maps, view), scene.thumbnails[view])
         so_far = prediction.corrections[view].change if prediction.corrections else 0
         return {"change": (so_far + change).half(), "trust": trust.half()}
 

@@ -29,7 +29,7 @@ def sample_maps(
     """Maps at the model's resolution. `guidance` acts on the last `window` of the steps."""
     denoiser = predictor.condition(photo)
     guide = guidance(predictor, denoiser) if guidance else None
-    latent = initial_noise(denoiser.latent_shape, seed).to(predictor.device)
+    latent = predictor.temperature * initial_noise(denoiser.latent_shape, seed).to(predictor.device)
     first_guided = round(len(predictor.schedule) * (1 - window))
     for index, step in enumerate(predictor.schedule):
         clean, noise = guide(latent, step) if guide and index >= first_guided else _split(denoiser, latent, step)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from scipy.spatial import KDTree
@@ -20,7 +21,7 @@ MOST_POINTS = 1_000_000
 EDGE_IN_SPACINGS = 2.5
 DEPTH_TOLERANCE = 0.05
 OUTLIER_DEVIATIONS = 3
-LEAST_DISPERSION = 0.03
+LEAST_DISPERSION = 0.15
 """Added to each dispersion: two views that agree by chance must not outweigh everything else."""
 
 
@@ -56,11 +57,11 @@ def voxel_consensus(
         points = camera.world_points(seen.depth)[keep]
         parts.append((points, values, seen.confidence[keep], torch.full((len(points),), view)))
     points, values, confidence, views = map(torch.cat, zip(*parts, strict=True))
-    if len(points) < 2:
+    # Between one view's points. Pooled, they lie so close that a voxel would hear from only two or three views.
+    spacings = [KDTree(own).query(own[::20], k=2)[0][:, 1] for own, *_ in parts if len(own) > 1]
+    if not spacings:
         return Voxels(points[:0], values[:0], values[:0])
-
-    spacing = KDTree(points.numpy()).query(points[:: max(len(points) // 20_000, 1)].numpy(), k=2)[0][:, 1]
-    voxel = voxel_ids(points, EDGE_IN_SPACINGS * float(torch.from_numpy(spacing[spacing > 0]).median()))
+    voxel = voxel_ids(points, EDGE_IN_SPACINGS * float(np.median(np.concatenate(spacings))))
     # One observation for each view of a voxel, so that a close view does not outvote the rest.
     pairs, pair = (voxel * len(cameras) + views).unique(return_inverse=True)
     points, values = weighted_mean(points, confidence, pair), weighted_mean(values, confidence, pair)

@@ -9,11 +9,13 @@ import torch
 from scipy import ndimage
 
 from geoid_core.camera import Camera
+from geoid_core.filters import smooth_along_edges
 from geoid_core.geometry.depth import RawDepth, ViewGeometry, look_up
 from geoid_core.imaging import Mask, Plane, Rgb, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
 
-TOLERANCE = 0.012
-"""Depths that differ by less than this share are the same surface."""
+TOLERANCE, ROUGH_TOLERANCE = 0.012, 0.04
+"""Depths that differ by less than these shares are the same surface: surely, or well enough to share a material."""
+ROUGH_CONFIDENCE = 0.2
 
 
 class Witness(NamedTuple):
@@ -25,18 +27,23 @@ class Witness(NamedTuple):
 def verify(view: Witness, others: Sequence[Witness]) -> ViewGeometry:
     depth = view.raw.depth
     points = view.camera.local_points(depth)
-    agreeing, gaps = torch.zeros_like(depth), torch.zeros_like(depth)
+    agreeing, roughly, gaps = torch.zeros(3, *depth.shape)
     for other in others:
         gap = look_up(points, other.camera.seen_from(view.camera), other.raw.depth)[1]
         agrees = gap.abs() < TOLERANCE
         agreeing += agrees
+        roughly += gap.abs() < ROUGH_TOLERANCE
         gaps += torch.where(agrees, gap, 0)
     # Two views can agree by chance, but hardly over a whole patch.
-    support = box_mean(agreeing[None].clamp(max=3), 2)[0]
-    confirmed = (depth > 0) & (agreeing >= 1) & (support >= min(1.2, 0.45 * len(others)))
-    confidence = confirmed * view.raw.confidence * (agreeing / 3).clamp(max=1)
+    support, rough_support = box_mean(torch.stack([agreeing, roughly]).clamp(max=3), 2)
+    sure = (support >= min(1.2, 0.45 * len(others))) * (agreeing / 3).clamp(max=1)
+    rough = ROUGH_CONFIDENCE * ((rough_support >= 1.5) & (roughly >= 2))
+    confidence = (depth > 0) * view.raw.confidence * torch.maximum(sure, rough)
 
     sky = _find_sky(view, others, solid=confidence > 0.5)
+    # A plain sky beside an outline matches at the outline's depth. It goes with the sky that has its colour.
+    near_sky, near_surface = smooth_along_edges(torch.stack([sky, confidence * ~sky]), view.photo, 0.05 * max(sky.shape), 0.06)
+    sky |= near_sky > 1.5 * near_surface + 0.1
     confidence = confidence * ~sky
     return ViewGeometry(torch.where(confidence > 0, depth * (1 + gaps / (agreeing + 1)), 0), confidence, sky)
 

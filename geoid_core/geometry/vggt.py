@@ -134,7 +134,7 @@ def _run(network: Network, photos: list[Photo]) -> list[Estimate]:
         window = 0, index, slice(top, top + size[1]), slice(left, left + size[0])
         depth, confidence = output["depth"][window][..., 0], output["depth_conf"][window]
         low, high = confidence.quantile(torch.tensor([DROPPED, 0.5]))
-        kept = (confidence >= low) & depth.isfinite()
+        kept = (confidence > low) & depth.isfinite()
         weight = 1 - 0.6 * ((high - confidence) / (high - low + 1e-6)).clamp(0, 1)
         estimates.append(Estimate(camera.resized(photo.size), RawDepth(torch.where(kept, depth, 0), kept * weight)))
     return estimates

@@ -40,6 +40,8 @@ class DiffusionPredictor(Protocol):
     device: torch.device
     resolution: int
     schedule: list[Step]
+    temperature: float
+    """Scales the noise that sampling starts from."""
 
     def condition(self, photo: Rgb) -> Denoiser: ...
 

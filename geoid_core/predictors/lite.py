@@ -15,10 +15,14 @@ from geoid_core.predictors.interface import Denoiser, Step
 from geoid_core.predictors.lite_network import ALIGNMENT, LiteNetwork, maps_from_state, state_from_maps
 
 BUNDLED = Path(__file__).with_name("lite.safetensors")
+RIPPLE = 0.05
+"""The network's metallicity ripples by about this much around 0 and 1, which nearly all true values are."""
 
 
 class Lite:
     name = "lite"
+    temperature = 0.5
+    """At 1, a network this small leaves coloured stains and is less accurate."""
 
     def __init__(self, weights: str | None, device: torch.device, steps: int | None, resolution: int | None) -> None:
         path, steps = Path(weights or BUNDLED), steps or 10
@@ -31,7 +35,7 @@ class Lite:
                 f"{path} is not a file of lite weights. Leave --weights out for the bundled ones."
             ) from error
         self.network.to(device).eval().requires_grad_(False)
-        self.key: object = self.name, file_digest(path), steps, self.resolution
+        self.key: object = self.name, file_digest(path), steps, self.resolution, self.temperature, RIPPLE
         signals = [math.sin(math.pi / 2 * step / steps) for step in range(steps + 1)]
         self.schedule = [Step(steps - step, *signals[step : step + 2]) for step in range(steps)]
 
@@ -48,7 +52,9 @@ class Lite:
         )
 
     def to_dataset(self, native: Maps) -> Maps:
-        return native.clamp(0, 1)
+        return torch.cat([native[:4], (native[4:] - RIPPLE) / (1 - 2 * RIPPLE)]).clamp(0, 1)
 
     def from_dataset(self, maps: Maps) -> Maps:
-        return maps
+        metallicity = maps[4:]
+        stretched = (RIPPLE + (1 - 2 * RIPPLE) * metallicity).minimum(2 * metallicity).maximum(2 * metallicity - 1)
+        return torch.cat([maps[:4], stretched])

@@ -23,6 +23,7 @@ def load_pipeline(weights: str, dtype: torch.dtype) -> Any:
 
 class Marigold:
     name = "marigold"
+    temperature = 1.0
 
     def __init__(
         self, pipeline: Any, device: torch.device, steps: int | None, resolution: int | None, material_gamma: float

@@ -16,6 +16,7 @@ class RgbX:
     """It samples each channel on its own, chosen by a prompt. Here the three latents travel side by side."""
 
     name = "rgbx"
+    temperature = 1.0
 
     def __init__(
         self, weights: str, device: torch.device, dtype: torch.dtype, steps: int | None, resolution: int | None

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from geoid_core.colour import srgb_to_linear
 from geoid_core.shading import brdf
-from geoid_core.shading.light import Light, Vectors
+from geoid_core.shading.light import Light, Source, Vectors
 
 SURROUNDINGS_PLANES = (3, 3, 1, 3)
 
@@ -45,23 +45,32 @@ def shade(
     # The base gets what the coat does not reflect, so a white non-metal vanishes in a white furnace.
     base = albedo * ((1 - metallicity) * (1 - brdf.DIELECTRIC_F0 * lobe.scale - lobe.bias))
 
-    sideways = (facing * normals - to_eye) * lobe.lean
-    axis = sideways + normals * (1 - sideways.square().sum(0)).clamp(min=0).sqrt()
-    diffuse, mirrored = light.blurred(normals, 1.0), light.blurred(axis, lobe.spread)
-    if surroundings is not None:
-        diffuse = diffuse * surroundings.sky_share + surroundings.bounce
-        mirrored = mirrored * surroundings.mirror_share + surroundings.mirror_bounce
-    radiance = base * diffuse + (f0 * lobe.scale + lobe.bias) * mirrored
-
-    for index, sun in enumerate(light.suns):
-        direction = sun.direction.view(3, *[1] * roughness.ndim)
+    def highlight(source: Source) -> tuple[Vectors, Vectors]:
+        """The specular BRDF towards a source, and the irradiance from it."""
+        direction = source.direction.view(3, *[1] * roughness.ndim)
         cos_light, apart = (normals * direction).sum(0).clamp(min=0), (to_eye * direction).sum(0)
         half_length = (2 + 2 * apart).clamp(min=1e-6).sqrt()
-        # The sun's own size widens the highlight.
-        alpha = (roughness**4 + (sun.radius / 2) ** 2).sqrt().clamp(max=1)
+        # The source's own size widens the highlight.
+        alpha = (roughness**4 + (source.radius / 3) ** 2).sqrt().clamp(max=1)
         glint = brdf.distribution(((cos_light + facing) / half_length).clamp(0, 1), alpha)
         fresnel = f0 + (1 - f0) * (1 - half_length / 2) ** 5
-        reflectance = base / math.pi + fresnel * (glint * brdf.visibility(cos_light, cos_view, alpha))
-        arriving = cos_light if sun_shares is None else cos_light * sun_shares[index]
-        radiance = torch.addcmul(radiance, reflectance, sun.irradiance.view_as(direction) * arriving)
+        irradiance = source.irradiance.view_as(direction) * cos_light
+        return fresnel * (glint * brdf.visibility(cos_light, cos_view, alpha)), irradiance
+
+    sideways = (facing * normals - to_eye) * lobe.lean
+    axis = sideways + normals * (1 - sideways.square().sum(0)).clamp(min=0).sqrt()
+    # Smooth surfaces must show a lamp's shape, which only the map has.
+    exact = ((roughness - 0.2) / 0.2).clamp(0, 1) if light.lamps else None
+    diffuse, reflectance = light.blurred(normals, 1.0), f0 * lobe.scale + lobe.bias
+    specular = reflectance * light.blurred(axis, lobe.spread, exact)
+    for lamp in light.lamps:
+        specular += torch.mul(*highlight(lamp)) * exact
+    if surroundings is not None:
+        diffuse = diffuse * surroundings.sky_share + surroundings.bounce
+        specular = specular * surroundings.mirror_share + reflectance * surroundings.mirror_bounce
+
+    radiance = base * diffuse + specular
+    for index, sun in enumerate(light.suns):
+        glint, irradiance = highlight(sun)
+        radiance += (base / math.pi + glint) * irradiance * (1 if sun_shares is None else sun_shares[index])
     return radiance

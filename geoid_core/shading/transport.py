@@ -19,10 +19,10 @@ from geoid_core.camera import Camera
 from geoid_core.colour import srgb_to_linear
 from geoid_core.geometry.cloud import contracted, voxel_ids
 from geoid_core.rotations import z_axis
-from geoid_core.shading.light import Light, Sun
+from geoid_core.shading.light import Light, Source
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.harmonics import sphere_directions
-from geoid_core.splat.surface import drop_crumbs, fuse_surface, spread_cameras
+from geoid_core.splat.surface import TRUNCATION, drop_crumbs, fuse_surface, spread_cameras
 
 DIRECTIONS, CELLS = 384, 40
 """Cells group the directions for bounced light, which is smooth."""
@@ -52,6 +52,7 @@ class Transport:
         if mesh.has_triangles():
             self._tracer.add_triangles(open3d.t.geometry.TriangleMesh.from_legacy(mesh))
         points, normals, probe_of_vertex = _place_probes(mesh, self.voxel)
+        self._face_normals = F.pad(torch.tensor(np.asarray(mesh.triangle_normals)).float(), (0, 0, 0, 1))
         first_vertex = torch.tensor(np.asarray(mesh.triangles)[:, 0]).long()
         self._trace_probes(points, normals, F.pad(probe_of_vertex[first_vertex], (0, 1)))
         self._link(gaussians, points, normals)
@@ -91,7 +92,12 @@ class Transport:
         self, points: Float[Tensor, "*points 3"], normals: Float[Tensor, "*points 3"], rays: Float[Tensor, "*points 3"]
     ) -> Float[Tensor, "*points"]:
         """How much light arrives along the rays. They start clear of the mesh, which is only near the surface."""
-        distance = self._cast(points + self.voxel * (1.5 * normals + rays), rays)[0]
+        origins, rays = (points + self.voxel * (1.5 * normals + rays)).cpu(), rays.cpu()
+        distance, triangle = self._cast(origins, rays)
+        # Fusion thickens thin boards, so a ray may start inside the mesh. Leaving it is not being blocked.
+        leaving = (distance < 3 * TRUNCATION * self.voxel) & ((self._face_normals[triangle] * rays).sum(-1) > 0)
+        beyond = origins[leaving] + (distance[leaving, None] + 0.1 * self.voxel) * rays[leaving]
+        distance[leaving] = self._cast(beyond, rays[leaving])[0] if leaving.any() else 0
         return self._fade(distance).to(self.device)
 
     def _fade(self, distance: Tensor) -> Tensor:
@@ -144,7 +150,7 @@ class Transport:
         self._splat_of_probe = torch.from_numpy(KDTree(means).query(points, workers=-1)[1]).to(self.device)
 
 
-def sun_rays(sun: Sun, height: int, width: int) -> Float[Tensor, "height width 3"]:
+def sun_rays(sun: Source, height: int, width: int) -> Float[Tensor, "height width 3"]:
     """Each pixel of a 3 × 3 square aims at another part of the sun's disc, so a box blur gives the penumbra."""
     index = torch.arange(9.0, device=sun.direction.device)[:, None]
     across = F.normalize(torch.linalg.cross(sun.direction, torch.eye(3).to(index)[sun.direction.abs().argmin()]), dim=0)

@@ -12,6 +12,8 @@ from geoid_core.imaging import fitted_in
 from geoid_core.splat.gaussians import Gaussians, draw
 
 MOST_VIEWS = 64
+TRUNCATION = 3.0
+"""Of the signed distance, in voxels."""
 FAR = 5
 """Beyond this many times the subject's distance lies the background, which neither blocks nor takes new light."""
 
@@ -38,23 +40,22 @@ def fuse_surface(gaussians: Gaussians, cameras: Sequence[Camera], voxel: float, 
     """An Open3D mesh whose triangles face the cameras, of what lies within `reach` of them."""
     import open3d
 
-    fusion = open3d.pipelines.integration
-    volume = fusion.ScalableTSDFVolume(voxel, 4 * voxel, fusion.TSDFVolumeColorType.NoColor)
+    # Not the older ScalableTSDFVolume: in Open3D 0.20 it gives an empty mesh for any input.
+    volume = open3d.t.geometry.VoxelBlockGrid(("tsdf", "weight"), (open3d.core.float32,) * 2, (1, 1), voxel, 8, 10_000)
     for camera in cameras:
         drawing = draw(gaussians, camera)
         depth = torch.where(drawing.coverage[0] > 0.5, drawing.depth, 0)
         # At an outline, blended depth hangs between two surfaces.
         step = (F.max_pool2d(depth[None], 3, 1, 1) + F.max_pool2d(-depth[None], 3, 1, 1))[0]
         depth = torch.where((step < 25 * depth / camera.fx) & (depth < reach), depth, 0).cpu().contiguous()
-        frame = open3d.geometry.RGBDImage()
-        frame.depth = open3d.geometry.Image(depth.numpy())
-        # Open3D puts pixel centres on whole numbers.
-        lens = open3d.camera.PinholeCameraIntrinsic(
-            *camera.size, camera.fx, camera.fy, camera.cx - 0.5, camera.cy - 0.5
-        )
-        if depth.any():
-            volume.integrate(frame, lens, camera.camera_from_world)
-    return volume.extract_triangle_mesh()
+        # Open3D finds the blocks to fill from every fourth pixel, and fails if there are none.
+        if depth[:-3:4, :-3:4].any():
+            image = open3d.t.geometry.Image(depth.numpy())
+            view = *map(open3d.core.Tensor, (camera.intrinsics, camera.camera_from_world)), 1.0, reach, TRUNCATION
+            volume.integrate(volume.compute_unique_block_coordinates(image, *view), image, *view)
+    if not volume.hashmap().size():
+        return open3d.geometry.TriangleMesh()
+    return volume.extract_triangle_mesh(weight_threshold=0.5).to_legacy()
 
 
 def drop_crumbs(mesh: Any, fewest_triangles: int) -> Any:

@@ -21,7 +21,7 @@ def test_voxels_outvote_wrong_views_and_respect_occlusion(shots):
 
 
 def fused(own, others, photo):
-    change = fusion.correct(own.maps, photo, fusion.dense_consensus(own, others)).change
+    change = fusion.correct(own.maps, fusion.dense_consensus(own, others), photo).change
     return from_additive(to_additive(own.maps) + change)
 
 

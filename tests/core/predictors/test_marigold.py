@@ -39,7 +39,7 @@ def test_guidance_lowers_its_loss_and_leaves_the_weights(dtype):
     for part in (pipeline.unet, pipeline.vae):
         part.to(dtype)
     predictor = Marigold(pipeline, DEVICE, 10, None, 2.2)
-    weights = [parameter.clone() for parameter in predictor.unet.parameters()]
+    weights = [parameter.clone() for parameter in pipeline.unet.parameters()]
     targets = Targets(sampling.sample_maps(predictor, photo, 1), (torch.rand(1, 48, 64) < 0.5).float())
     plain, guided = (
         sampling.sample_maps(predictor, photo, 2, g) for g in (None, sampling.through_the_network(targets))
@@ -47,7 +47,7 @@ def test_guidance_lowers_its_loss_and_leaves_the_weights(dtype):
     before, after = (sampling.consensus_loss(predictor, predictor.from_dataset(m), targets) for m in (plain, guided))
     assert guided.isfinite().all()
     assert after < 0.8 * before
-    assert all(map(torch.equal, weights, predictor.unet.parameters()))
+    assert all(map(torch.equal, weights, pipeline.unet.parameters()))
 
 
 def test_another_marigold_is_refused():

@@ -51,7 +51,7 @@ def test_pull_is_the_sum_of_each_pixels_gradient():
     )
     result = rasterise.rasterise(ellipsoids, torch.ones(1, 1), CAMERA)
     result.image[0].sum().backward()
-    slopes = [result.image[0].detach().diff(dim=axis).abs().sum() for axis in (1, 0)]
+    slopes = [float(result.image[0].detach().diff(dim=axis).abs().sum()) for axis in (1, 0)]
     assert result.pull()[0].tolist() == pytest.approx(slopes, rel=0.08)
 
 

@@ -1,0 +1,1 @@
+"""A regular package, or it would lose to the `tests` that a dependency installs."""

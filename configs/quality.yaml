@@ -1,4 +1,3 @@
-# Finer depth and more denoising steps, for a GPU.
-steps: 10
+# Finer depth, and more frames from a video.
 depth_resolution: 800
 video_frames: 300

@@ -1,6 +1,6 @@
-"""Render a random scene as a capture with cameras: `python -m training.render_capture OUTPUT --seed N`.
+"""Render a capture with cameras: `python -m training.render_capture OUTPUT`.
 
-With --reference it also writes the true maps and depth, to measure against. Training uses seeds below 100,000.
+It is the bundled scene or, with --seed, a random one. The true maps go to reference/, to measure against.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from geoid_core.materials import CHANNELS
 from geoid_core.transforms_json import camera_entries
 from training.renderer import Renderer, Shot
 from training.scenes import Assets, random_scene
+from training.still_life import still_life
 
 
 def orbit(views: int, width: int) -> list[Shot]:
@@ -31,17 +32,17 @@ def orbit(views: int, width: int) -> list[Shot]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--seed", type=int, help="training uses those below 100,000")
     parser.add_argument("--assets", type=Path, help="a folder with textures/ and hdri/; without it, all is procedural")
     parser.add_argument("--closed", action="store_true", help="a room with lamps")
-    parser.add_argument("--reference", action="store_true")
     parser.add_argument("--views", type=int, default=32)
     parser.add_argument("--width", type=int, default=400)
     parser.add_argument("--samples", type=int, default=25, help="per pixel; a square number")
     args = parser.parse_args()
 
     assets = Assets.load(args.assets) if args.assets else Assets()
-    renderer = Renderer(random_scene(np.random.default_rng(args.seed), assets, closed=args.closed))
+    rng = np.random.default_rng(args.seed)
+    renderer = Renderer(still_life() if args.seed is None else random_scene(rng, assets, closed=args.closed))
     frames, exposure = [], None
 
     def path(name: str) -> Path:
@@ -57,12 +58,10 @@ def main() -> None:
         lens = shot.width, shot.height, shot.focal, shot.focal, shot.width / 2, shot.height / 2
         entries = camera_entries(Camera(*lens, world_from_camera))
         frames.append({"file_path": f"images/{stem}.jpg", "transform_matrix": entries.pop("transform_matrix")})
-        if args.reference:
-            maps = torch.from_numpy(view.materials / view.coverage[..., None].clip(1e-3)).permute(2, 0, 1)
-            maps[:3] = torch.where(torch.from_numpy(view.coverage > 0), linear_to_srgb(maps[:3]), photo)
-            for channel, planes in CHANNELS.items():
-                to_pil(maps[planes]).save(path(f"reference/{channel}/{stem}.png"))
-            np.savez_compressed(path(f"reference/geometry/{stem}.npz"), depth=view.depth, normal=view.normal)
+        maps = torch.from_numpy(view.materials / view.coverage[..., None].clip(1e-3)).permute(2, 0, 1)
+        maps[:3] = torch.where(torch.from_numpy(view.coverage > 0), linear_to_srgb(maps[:3]), photo)
+        for channel, planes in CHANNELS.items():
+            to_pil(maps[planes]).save(path(f"reference/{channel}/{stem}.jpg"), quality=90)
     path("transforms.json").write_text(json.dumps({"camera_model": "OPENCV", **entries, "frames": frames}, indent=1))
 
 

@@ -1,4 +1,4 @@
-"""Path-traced photos of a scene, with its true materials and depth, from Mitsuba 3.
+"""Path-traced photos of a scene, with its true materials, from Mitsuba 3.
 
 All surfaces are one mesh with one principled BSDF over a texture atlas. Scenes then differ in data alone, so
 Dr.Jit compiles its kernel once and not once a scene.
@@ -55,8 +55,6 @@ class Rendering:
     """Linear base colour, roughness and metallicity, times coverage."""
     coverage: Float[np.ndarray, "height width"]
     """The share of each pixel that is a surface, not the sky or a lamp."""
-    depth: Float[np.ndarray, "height width"]
-    normal: Float[np.ndarray, "height width 3"]
 
 
 class Renderer:
@@ -110,15 +108,15 @@ class Renderer:
         radiance = self._radiance(hit, solid, sampler)
         colour, roughness, metallic = self._textures.values()
         facing = dr.mulsign(hit.sh_frame.n, hit.wi.z)
-        surface = [*colour.eval(hit), roughness.eval_1(hit), metallic.eval_1(hit), 1, dr.dot(hit.p - eye, forward)]
+        surface = [*colour.eval(hit), roughness.eval_1(hit), metallic.eval_1(hit), 1]
         planes = [*radiance, dr.square(dr.mean(radiance)), *(dr.select(solid, p, 0.0) for p in [*surface, *facing])]
         dr.eval(planes)
         means = np.stack([dr.block_sum(plane, samples).numpy() / samples for plane in planes], -1)
         image = np.nan_to_num(means).reshape(shot.height, shot.width, -1)
-        noisy, square, materials, coverage, depth, normal = np.split(image, [3, 4, 9, 10, 11], -1)
+        noisy, square, materials, coverage, normal = np.split(image, [3, 4, 9, 10], -1)
         variance = (square - noisy.mean(-1, keepdims=True) ** 2).clip(0) / samples
         clean = denoise(noisy, variance, materials[..., :3] + 1 - coverage, normal)
-        return Rendering(clean, materials, coverage[..., 0], np.where(coverage == 1, depth, 0)[..., 0], normal)
+        return Rendering(clean, materials, coverage[..., 0])
 
     def _intersect(self, ray: Any, active: Any) -> tuple[Any, Any]:
         """The hit, with its texture coordinates moved into the atlas, and whether it is a surface."""

@@ -42,7 +42,9 @@ def verify(view: Witness, others: Sequence[Witness]) -> ViewGeometry:
 
     sky = _find_sky(view, others, solid=confidence > 0.5)
     # A plain sky beside an outline matches at the outline's depth. It goes with the sky that has its colour.
-    near_sky, near_surface = smooth_along_edges(torch.stack([sky, confidence * ~sky]), view.photo, 0.05 * max(sky.shape), 0.06)
+    near_sky, near_surface = smooth_along_edges(
+        torch.stack([sky, confidence * ~sky]), view.photo, 0.05 * max(sky.shape), 0.06
+    )
     sky |= near_sky > 1.5 * near_surface + 0.1
     confidence = confidence * ~sky
     return ViewGeometry(torch.where(confidence > 0, depth * (1 + gaps / (agreeing + 1)), 0), confidence, sky)

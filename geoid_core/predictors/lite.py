@@ -25,7 +25,7 @@ class Lite:
     """At 1, a network this small leaves coloured stains and is less accurate."""
 
     def __init__(self, weights: str | None, device: torch.device, steps: int | None, resolution: int | None) -> None:
-        path, steps = Path(weights or BUNDLED), steps or 10
+        path, steps = Path(weights or BUNDLED), steps or 24
         self.device, self.resolution = device, resolution or 192
         self.network = LiteNetwork()
         try:

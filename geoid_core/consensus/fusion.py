@@ -56,7 +56,7 @@ def dense_consensus(view: View, others: Sequence[View]) -> Targets:
     opinions, weights = [own[:, known]], [torch.ones(len(points))]
     for other in others:
         uv, gap = look_up(points, other.camera.seen_from(view.camera), other.geometry.depth)
-        seen = sample(torch.cat([_sharpened(other.maps), other.geometry.confidence[None]]), uv)
+        seen = sample(torch.cat([_sharpened(other.maps[:3]), other.maps[3:], other.geometry.confidence[None]]), uv)
         opinions.append(to_additive(seen[:5]))
         weights.append((gap.abs() < ROUGH_TOLERANCE) * seen[5].clamp(min=0).sqrt())
     stacked, votes = torch.stack(opinions), torch.stack(weights)[:, None]
@@ -83,9 +83,9 @@ def correct(maps: Maps, targets: Targets, photo: Rgb) -> Correction:
     return Correction((total + FINE_EVIDENCE * broad) / (evidence + FINE_EVIDENCE), trust)
 
 
-def _sharpened(maps: Maps) -> Maps:
+def _sharpened(albedo: Rgb) -> Rgb:
     """By as much as a bilinear look-up at a slightly wrong place blurs, or each round would wear texture down."""
-    return torch.lerp(maps, box_mean(maps, 1), -SHARPEN).clamp_(0, 1)
+    return torch.lerp(albedo, box_mean(albedo, 1), -SHARPEN).clamp_(0, 1)
 
 
 def _robust_mean(

@@ -13,6 +13,7 @@ MOST_GROWTH = 0.15
 SHRINK = 1.6
 
 
+@torch.no_grad()
 def refine(
     parameters: nn.ParameterDict,
     optimisers: Iterable[torch.optim.Optimizer],

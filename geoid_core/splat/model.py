@@ -29,7 +29,7 @@ LEARNING_RATES = {
     "colour_rest": 1e-3,
     "materials": 6e-3,
     "backdrop": 2e-2,
-    "exposures": 1e-3,
+    "exposures": 6e-3,
 }
 EPSILON = dict.fromkeys(LEARNING_RATES, 1e-15) | {"backdrop": 5e-7}
 """Adam's. Texels of the backdrop that barely show through would otherwise take full steps on noise."""

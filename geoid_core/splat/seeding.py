@@ -14,6 +14,7 @@ from geoid_core.filters import smooth_along_edges
 from geoid_core.geometry.cloud import contracted, voxel_ids
 from geoid_core.geometry.depth import look_up
 from geoid_core.imaging import sample
+from geoid_core.materials import NEUTRAL
 from geoid_core.rotations import Similarity, quat_from_z_axis
 from geoid_core.splat.gaussians import Gaussians, pinhole_rays
 from geoid_core.splat.views import View
@@ -94,7 +95,7 @@ def _of_blocks(camera: Camera, block: int) -> Camera:
 
 def _from_points(points: Float[Tensor, "points 3"], views: Sequence[View]) -> Seeds:
     """Each takes its values from the nearest camera that has it in view."""
-    values, nearest = torch.full((len(points), 8), 0.5), torch.full((len(points),), torch.inf)
+    values, nearest = torch.tensor((0.5, 0.5, 0.5, *NEUTRAL)).repeat(len(points), 1), torch.full((len(points),), torch.inf)
     for view in views:
         uv, depth, inside = view.camera.project(points)
         closer = inside & (depth < nearest)

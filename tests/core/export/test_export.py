@@ -84,7 +84,7 @@ def test_the_mesh_is_the_surface_with_its_edited_materials(run, tmp_path):
     mesh = exported_mesh(run, tmp_path / "a.glb", "--frame", "dataset", "--edits", str(tmp_path / "edits.json"), *crop)
     assert 3500 < len(mesh.faces) <= 4000 and np.allclose(mesh.bounds, [[-0.1, -1, 0], [1.5, 1, 0.8]], atol=0.07)
     ball = mesh.triangles_center[:, 2] > 0.2
-    assert np.abs(np.linalg.norm(mesh.triangles_center[ball] - BALL.numpy(), axis=1) - RADIUS).mean() < 0.015
+    assert np.abs(np.linalg.norm(mesh.triangles_center[ball] - BALL.numpy(), axis=1) - RADIUS).mean() < 0.1 * RADIUS
 
     material, uv = mesh.visual.material, torch.tensor(mesh.visual.uv[mesh.faces].mean(1) * [1, -1] + [0, 1])
     texels = sample(

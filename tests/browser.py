@@ -26,7 +26,7 @@ FLAGS = [
 
 class Viewer:
     def __init__(self, page):
-        self.page, self.canvas = page, page.locator("canvas").first
+        self.page, self.canvas = page, page.locator("canvas[data-engine]").first
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
@@ -66,7 +66,7 @@ class Viewer:
         while time.monotonic() < deadline:
             self.page.wait_for_timeout(700)
             now = self.picture()
-            if np.abs(now - last).mean() < 1e-4 and holds(now):
+            if now.shape == last.shape and np.abs(now - last).mean() < 1e-4 and holds(now):
                 return now
             last = now
         raise AssertionError("The picture never came to look as expected.")
@@ -94,6 +94,9 @@ def open_browser(size=(WIDTH, HEIGHT)):
         page = playwright.chromium.launch(executable_path=executable, args=FLAGS).new_page(
             viewport=dict(zip(("width", "height"), size, strict=True))
         )
+        # Drawn in software at full rate, the page would take every core from the renderer under test.
+        page.add_init_script("window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 200)")
+        page.add_init_script("window.cancelAnimationFrame = id => clearTimeout(id)")
         page.set_default_timeout(120_000)
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
         yield page

@@ -10,6 +10,7 @@ from tests.commands import ns_train
 from tests.synthetic import arc, shoot, write_capture, write_dataset
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ.pop("GEOID_DEBUG", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

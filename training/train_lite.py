@@ -34,7 +34,9 @@ def camera_style(photo: Float[Tensor, "views 3 height width"]) -> Float[Tensor, 
     photo = photo * torch.exp(amount(0.3) * field.clamp(max=0.7))
     photo = torch.lerp(photo, F.avg_pool2d(photo, 3, 1, 1, count_include_pad=False), amount(1)).clamp(0, 1)
     photo = torch.lerp(photo, photo**2 * (3 - 2 * photo), amount(1))
-    return photo ** torch.exp(amount(0.2) * torch.tensor([-1.0, 0, 1])[:, None, None] * (torch.randn(len(photo), 1, 1, 1) / 2 + 0.5))
+    return photo ** torch.exp(
+        amount(0.2) * torch.tensor([-1.0, 0, 1])[:, None, None] * (torch.randn(len(photo), 1, 1, 1) / 2 + 0.5)
+    )
 
 
 def photograph(views: Views, styled: bool) -> tuple[Tensor, Tensor, Tensor]:

@@ -15,9 +15,9 @@ from geoid_core.geometry.verify import ROUGH_TOLERANCE
 from geoid_core.imaging import Plane, Rgb, box_mean, sample
 from geoid_core.materials import CHANNELS, Maps, from_additive, to_additive
 
-PARTNERS = 12
+NEAR_PARTNERS, FAR_PARTNERS = 4, 10
 SHARPEN = 0.5
-OUTLIER_SCALE = 0.25
+OUTLIER_SCALE = 0.4
 """A view this far from the others' mean counts half. Wide, because a mean is the better estimate of honest noise."""
 DRIFT = 0.3
 """How much a model's log albedo commonly drifts between views."""
@@ -42,10 +42,11 @@ class Correction(NamedTuple):
     """0..1: how much evidence stands behind it."""
 
 
-def choose_partners(neighbours: list[int]) -> list[int]:
-    """The nearest views see most of the same; distant ones carry agreement round the scene and outvote highlights."""
-    near, far = neighbours[: PARTNERS // 2], neighbours[PARTNERS // 2 :]
-    return near + far[:: max(len(far) // len(near or [0]), 1)][: len(near)]
+def choose_partners(neighbours: list[int], turn: int) -> list[int]:
+    """The nearest views see most of the same. Distant ones, new each turn, carry agreement round the scene."""
+    near, far = neighbours[:NEAR_PARTNERS], neighbours[NEAR_PARTNERS:]
+    stride = max(-(-len(far) // FAR_PARTNERS), 1)
+    return near + far[turn % stride :: stride]
 
 
 def dense_consensus(view: View, others: Sequence[View]) -> Targets:

@@ -1,7 +1,7 @@
 """The passes over all views: predict, guide and fuse. Each is kept in the cache view by view."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import torch
@@ -21,7 +21,7 @@ from geoid_core.predictors.loading import Predictor
 from geoid_core.settings import Settings
 from geoid_core.workers import in_threads
 
-FUSION_ROUNDS = 3
+TARGET_ROUNDS, FUSION_ROUNDS = 2, 3
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def guide_by_voxels(
 
 def guide_by_fusion(predictor: DiffusionPredictor, base: Prediction, settings: Settings, store: Cache) -> Prediction:
     """A second pass towards the first one, fused."""
-    corrections = _fusion_round("Dense targets", base, store)
+    corrections = _fusion_rounds("Dense targets", TARGET_ROUNDS, base, store)
 
     def guidance(view: int) -> sampling.Guidance:
         maps, (change, trust) = base.native[view], corrections[view]
@@ -105,23 +105,27 @@ def guide_by_fusion(predictor: DiffusionPredictor, base: Prediction, settings: S
 
 
 def fuse(prediction: Prediction, store: Cache) -> Prediction:
-    for done in range(FUSION_ROUNDS):
-        corrections = _fusion_round(f"Fusing {done + 1} of {FUSION_ROUNDS}", prediction, store)
-        prediction = Prediction(prediction.scene, prediction.native, corrections)
-    return prediction
+    return replace(prediction, corrections=_fusion_rounds("Fusing", FUSION_ROUNDS, prediction, store))
 
 
-def dense_targets(scene: Scene, maps: PerView[Maps], view: int) -> Targets:
-    views = view, *fusion.choose_partners(scene.neighbours[view])
+def dense_targets(scene: Scene, maps: PerView[Maps], view: int, turn: int = 0) -> Targets:
+    views = view, *fusion.choose_partners(scene.neighbours[view], turn)
     own, *others = (fusion.View(scene.cameras[v], scene.geometry[v], maps[v]) for v in views)
     return fusion.dense_consensus(own, others)
 
 
-def _fusion_round(description: str, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
+def _fusion_rounds(description: str, rounds: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
+    for turn in range(rounds):
+        corrections = _fusion_round(f"{description} {turn + 1} of {rounds}", turn, prediction, store)
+        prediction = replace(prediction, corrections=corrections)
+    return corrections
+
+
+def _fusion_round(description: str, turn: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
     scene, maps = prediction.scene, prediction.thumbnails()
 
     def correct(view: int) -> Arrays:
-        change, trust = fusion.correct(maps[view], dense_targets(scene, maps, view), scene.thumbnails[view])
+        change, trust = fusion.correct(maps[view], dense_targets(scene, maps, view, turn), scene.thumbnails[view])
         so_far = prediction.corrections[view].change if prediction.corrections else 0
         return {"change": (so_far + change).half(), "trust": trust.half()}
 

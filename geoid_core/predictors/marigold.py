@@ -18,7 +18,7 @@ def load_pipeline(weights: str, dtype: torch.dtype) -> Any:
     with latent.loading("Marigold", weights):
         from diffusers import MarigoldIntrinsicsPipeline
 
-        return MarigoldIntrinsicsPipeline.from_pretrained(weights, torch_dtype=dtype, use_safetensors=True)
+        return MarigoldIntrinsicsPipeline.from_pretrained(weights, dtype=dtype, use_safetensors=True)
 
 
 class Marigold:

@@ -28,8 +28,8 @@ class RgbX:
             scheduler = DDIMScheduler.from_pretrained(
                 weights, subfolder="scheduler", rescale_betas_zero_snr=True, timestep_spacing="trailing"
             )
-            unet = UNet2DConditionModel.from_pretrained(weights, subfolder="unet", torch_dtype=dtype)
-            vae = AutoencoderKL.from_pretrained(weights, subfolder="vae", torch_dtype=dtype)
+            unet = UNet2DConditionModel.from_pretrained(weights, subfolder="unet", dtype=dtype)
+            vae = AutoencoderKL.from_pretrained(weights, subfolder="vae", dtype=dtype)
             tokenizer = CLIPTokenizer.from_pretrained(weights, subfolder="tokenizer")
             text_encoder = CLIPTextModel.from_pretrained(weights, subfolder="text_encoder")
         on_gpu = device.type == "cuda"

@@ -95,7 +95,10 @@ def _of_blocks(camera: Camera, block: int) -> Camera:
 
 def _from_points(points: Float[Tensor, "points 3"], views: Sequence[View]) -> Seeds:
     """Each takes its values from the nearest camera that has it in view."""
-    values, nearest = torch.tensor((0.5, 0.5, 0.5, *NEUTRAL)).repeat(len(points), 1), torch.full((len(points),), torch.inf)
+    values, nearest = (
+        torch.tensor((0.5, 0.5, 0.5, *NEUTRAL)).repeat(len(points), 1),
+        torch.full((len(points),), torch.inf),
+    )
     for view in views:
         uv, depth, inside = view.camera.project(points)
         closer = inside & (depth < nearest)

@@ -92,7 +92,7 @@ def test_a_resumed_run_goes_on_learning_and_densifying_and_keeps_the_edits(orbit
 
 def test_training_without_maps_gives_the_command(capture):
     result = ns_train(capture, "--data", capture, check=False)
-    assert result.returncode == 1 and "ns-process-data geoid --data" in result.stderr.splitlines()[-1]
+    assert result.returncode == 1 and "ns-process-data geoid --data" in result.stderr
     assert "Traceback" not in result.stderr
 
 

@@ -23,7 +23,7 @@ from geoid_core.geometry.scene import Scene, build_scene, load_network
 from geoid_core.imaging import resize, size_of
 from geoid_core.materials import CHANNELS, Maps
 from geoid_core.predictors.given_maps import GivenMaps
-from geoid_core.predictors.loading import load_predictor
+from geoid_core.predictors.loading import load_model
 from geoid_core.progress import console
 from geoid_core.settings import Settings
 from geoid_core.splat.losses import ssim
@@ -83,7 +83,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cache = Cache(Path(folder))
         capture = read_capture(args.capture, cache, settings.video_frames)
-        predictor = load_predictor(settings, capture.photos, device)
+        predictor = load_model(settings, device) or GivenMaps(Path(args.maps), capture.photos)
         reference = args.reference and GivenMaps(args.reference, capture.photos)
         whole = build_scene(capture, load_network(settings, device), settings, cache, device)
         counts = sorted({min(count, len(whole.photos)) for count in (4, 8, 16, 32)})

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from geoid_core.camera import FLIP_YZ, Camera
+from geoid_core.capture.photos import locate_photo, open_image
 from geoid_core.errors import GeoidError
 from geoid_core.rotations import Similarity
 from geoid_core.transforms_json import frame_camera, read_json, read_transforms, relative_path
@@ -14,7 +15,7 @@ from geoid_core.transforms_json import frame_camera, read_json, read_transforms,
 LONGEST_SIDE = 8192
 
 
-def read_cameras(path: Path, model_from_dataset: Similarity, default_size: tuple[int, int]) -> dict[str, Camera]:
+def read_cameras(path: Path, model_from_dataset: Similarity) -> dict[str, Camera]:
     """From a transforms.json, in the dataset's frame, or a camera path saved by the viewer, in the model's."""
     if "camera_path" in (content := read_json(path)):
         cameras = _viewer_path(content, path)
@@ -25,22 +26,28 @@ def read_cameras(path: Path, model_from_dataset: Similarity, default_size: tuple
             name = next(
                 n for n in (f"{stem}_{k}" if k > 1 else stem for k in range(1, len(cameras) + 2)) if n not in cameras
             )
-            cameras[name] = model_from_dataset.camera(frame_camera(transforms, frame, default_size))
+            size = None
+            if "w" not in transforms | frame and (photo := locate_photo(path.parent, frame["file_path"])):
+                with open_image(photo) as image:
+                    size = image.size
+            cameras[name] = model_from_dataset.camera(frame_camera(transforms, frame, size))
     if any(not 0 < side <= LONGEST_SIDE for camera in cameras.values() for side in camera.size):
         raise GeoidError(f"The cameras in {path} must be between 1 and {LONGEST_SIDE} pixels a side.")
     return cameras
 
 
-def turntable(cameras: Sequence[Camera], frames: int) -> dict[str, Camera]:
+def turntable(cameras: Sequence[Camera], frames: int, upright_from_model: np.ndarray) -> dict[str, Camera]:
     """Once round the middle of the scene, at the cameras' usual height and distance, starting by the first."""
-    first, positions = cameras[0], np.array([camera.position for camera in cameras])
+    first, positions = cameras[0], np.array([upright_from_model @ camera.position for camera in cameras])
     radius, height = max(np.median(np.hypot(*positions.T[:2])), 0.1), np.median(positions[:, 2])
     path = {}
     for index in range(frames):
-        angle = math.atan2(first.position[1], first.position[0]) + 2 * math.pi * index / frames
+        angle = math.atan2(positions[0, 1], positions[0, 0]) + 2 * math.pi * index / frames
         eye = np.array([radius * math.cos(angle), radius * math.sin(angle), height])
         forward, right = -eye / np.linalg.norm(eye), np.array([-math.sin(angle), math.cos(angle), 0])
-        pose = np.vstack([np.column_stack([right, np.cross(forward, right), forward, eye]), [0, 0, 0, 1]])
+        pose = np.vstack(
+            [upright_from_model.T @ np.column_stack([right, np.cross(forward, right), forward, eye]), [0, 0, 0, 1]]
+        )
         path[f"{index:05}"] = Camera(*first.size, first.fx, first.fy, first.width / 2, first.height / 2, pose)
     return path
 

@@ -15,7 +15,7 @@ from geoid_core.geometry.cloud import dense_cloud, estimate_up
 from geoid_core.geometry.scene import build_scene, load_network
 from geoid_core.materials import CHANNELS
 from geoid_core.predictors.given_maps import GivenMaps
-from geoid_core.predictors.loading import load_predictor
+from geoid_core.predictors.loading import load_model
 from geoid_core.settings import Settings
 
 
@@ -30,17 +30,21 @@ class Summary:
 
 def process(data: Path, output: Path | None = None, settings: Settings = Settings()) -> Summary:
     """Raises GeoidError for anything that the user can put right."""
-    default_output = scene_folder(data) / "geoid"
-    output = output or default_output
+    beside_the_photos = scene_folder(data) / "geoid"
+    output = output or beside_the_photos
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     folder.refuse_inputs_inside(output, [data, Path(settings.maps or data)])
     with folder.claim(output) as cache_folder:
+        if output is beside_the_photos:
+            folder.refuse_another_source(output, data)
+        model, network = load_model(settings, device), load_network(settings, device)
+
         cache = Cache(cache_folder)
         capture = read_capture(data, cache, settings.video_frames)
         folder.refuse_inputs_inside(output, [photo.path for photo in capture.photos])
-        predictor = load_predictor(settings, capture.photos, device)
+        predictor = model or GivenMaps(Path(str(settings.maps)), capture.photos)
 
-        scene = build_scene(capture, network := load_network(settings, device), settings, cache, device)
+        scene = build_scene(capture, network, settings, cache, device)
 
         base = passes.predict(predictor, scene, settings, cache)
         result, targets = passes.make_consistent(predictor, base, settings, cache)

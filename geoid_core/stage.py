@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -29,6 +29,8 @@ from geoid_core.splat.gaussians import Drawing, Gaussians, draw, world_rays
 from geoid_core.splat.model import SplatScene
 from geoid_core.splat.surface import foreground, subject_distance
 
+T = TypeVar("T")
+
 VIEWABLE = ("albedo", "roughness", "metallicity", "normal", "depth")
 SHADOW_SIDE = 800
 """Sun shadows are traced at no more than this many pixels along the long side."""
@@ -42,14 +44,14 @@ class Picture(NamedTuple):
 class Stage:
     """A snapshot of a scene. Cameras are in the model's frame. Whatever is costly is worked out once and kept."""
 
-    def __init__(self, scene: SplatScene, folder: Path = Path()) -> None:
-        """Files named in a look are found from `folder`."""
+    def __init__(self, scene: SplatScene, folder: Path = Path(), keep: Tensor | None = None) -> None:
+        """Files named in a look are found from `folder`. `keep` marks the Gaussians to take, if not all."""
         self.scene, self.folder, self.frame = scene, folder, scene.model_from_dataset
         self.cameras, self.device = scene.training_cameras(), scene.backdrop.device
         self.gaussians = Gaussians(**{name: value.detach().clone() for name, value in scene.splats.items()})
-        self.edited: Callable[[tuple[Edit, ...]], Gaussians] = lru_cache(2)(self._edited)
-        self.subject: Callable[[tuple[Edit, ...]], Gaussians] = lru_cache(2)(self._subject)
-        self.probes: Callable[[Lighting, tuple[Edit, ...]], ProbeLight] = lru_cache(2)(self._probes)
+        if keep is not None:
+            self.gaussians = self.gaussians.where(keep)
+        self._latest: dict[str, tuple[object, Any]] = {}
 
     @staticmethod
     def open(config: Path) -> "Stage":
@@ -58,7 +60,7 @@ class Stage:
 
     @torch.no_grad()
     def render(self, camera: Camera, look: Look = Look()) -> Picture:
-        if look.light.env_map is None:
+        if look.light.env_map is None or not len(self.subject(look.edits)):
             drawing = draw(self.edited(look.edits), camera)
             return Picture(drawing, self.scene.over_backdrop(drawing.colour, drawing.coverage, camera).clamp(0, 1))
 
@@ -66,13 +68,13 @@ class Stage:
         eye = gaussians.means.new_tensor(camera.position)
         extra = gaussians.colours[:, :0]
         if lighting.shadows:
-            extra = self.transport.surroundings(self.probe_light(look), gaussians, eye - gaussians.means, eye)
+            extra = self.transport(lighting).surroundings(self.probe_light(look), gaussians, eye - gaussians.means, eye)
         drawing, rays = draw(gaussians, camera, extra), world_rays(camera, self.device)
         surroundings = sun_shares = None
         if lighting.shadows:
             surroundings = Surroundings(*(drawing.colour / drawing.coverage.clamp(min=1e-6)).split(SURROUNDINGS_PLANES))
             points = eye[:, None, None] + rays * drawing.depth
-            sun_shares = [self._shadow(sun, points, drawing.normals) for sun in light.suns]
+            sun_shares = [self._shadow(sun, points, drawing.normals, lighting) for sun in light.suns]
         to_eye = -rays * rays.square().sum(0).rsqrt()
         surface = self.develop(shade(drawing.maps, drawing.normals, to_eye, light, surroundings, sun_shares), lighting)
         # A surface that is a little see-through would let a bright sky shine through it.
@@ -105,11 +107,30 @@ class Stage:
     def upright_from_model(self, lighting: Lighting) -> Float[np.ndarray, "3 3"]:
         return np.eye(3) if lighting.up is None else shortest_turn_to_z(lighting.up) @ self.frame.rotation.T
 
+    def edited(self, edits: tuple[Edit, ...]) -> Gaussians:
+        return (
+            self._kept("edited", edits, lambda: apply_edits(self.gaussians, edits, self.select))
+            if edits
+            else self.gaussians
+        )
+
+    def subject(self, edits: tuple[Edit, ...]) -> Gaussians:
+        """Without the far background."""
+        return self._kept("subject", edits, lambda: self.edited(edits).where(self._foreground))
+
+    def transport(self, lighting: Lighting) -> Transport:
+        up = self.upright_from_model(lighting)[2]
+        return self._kept(
+            "transport", lighting.up, lambda: Transport(self.subject(()), self.cameras, self.distance, up)
+        )
+
     def probe_light(self, look: Look) -> ProbeLight:
         # Exposure, tone and backdrop do not change how light moves.
-        light = look.light
-        same = Lighting(env_map=light.env_map, rotation=light.rotation, sun_elevation=light.sun_elevation, up=light.up)
-        return self.probes(same, look.edits)
+        light, transport = look.light, self.transport(look.light)
+        key = light.env_map, light.rotation, light.sun_elevation, light.up, look.edits
+        return self._kept(
+            "probes", key, lambda: transport.lit_by(self.light(light), self.subject(look.edits).materials)
+        )
 
     @torch.no_grad()
     def selection_mask(self, camera: Camera, selection: Selection) -> Plane:
@@ -138,21 +159,14 @@ class Stage:
         return subject_distance(self.gaussians, self.cameras)
 
     @cached_property
-    def transport(self) -> Transport:
-        return Transport(self.subject(()), self.cameras, self.distance)
-
-    @cached_property
     def _foreground(self) -> Tensor:
         return foreground(self.gaussians, self.cameras, self.distance)
 
-    def _edited(self, edits: tuple[Edit, ...]) -> Gaussians:
-        return apply_edits(self.gaussians, edits, self.select)
-
-    def _subject(self, edits: tuple[Edit, ...]) -> Gaussians:
-        return self.edited(edits).where(self._foreground)
-
-    def _probes(self, lighting: Lighting, edits: tuple[Edit, ...]) -> ProbeLight:
-        return self.transport.lit_by(self.light(lighting), self.subject(edits).materials)
+    def _kept(self, name: str, key: object, compute: Callable[[], T]) -> T:
+        """Not `lru_cache`: its reference cycle would keep the many snapshots taken during training in GPU memory."""
+        if name not in self._latest or self._latest[name][0] != key:
+            self._latest[name] = key, compute()
+        return self._latest[name][1]
 
     def _unturned(self, lighting: Lighting) -> tuple[Light, float]:
         name = lighting.env_map or ""
@@ -161,11 +175,11 @@ class Stage:
         path = self.folder / name
         return _prepared(path, path.stat().st_mtime if path.exists() else 0, self.device)
 
-    def _shadow(self, sun: Source, points: Rgb, normals: Rgb) -> Plane:
+    def _shadow(self, sun: Source, points: Rgb, normals: Rgb, lighting: Lighting) -> Plane:
         size = points.shape[2], points.shape[1]
         traced = fitted_in(size, SHADOW_SIDE)
         points, normals = (resize_nearest(planes, traced).permute(1, 2, 0) for planes in (points, normals))
-        share = self.transport.sun_share(points, normals, sun_rays(sun, *traced[::-1]))
+        share = self.transport(lighting).sun_share(points, normals, sun_rays(sun, *traced[::-1]))
         return resize(box_mean(share[None], 1), size)[0]
 
     def _backdrop(self, camera: Camera, rays: Rgb, lighting: Lighting) -> Rgb:

@@ -12,11 +12,14 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Mask, Rgb, Size, fitted_in, from_pil, to_pil
+from geoid_core.transforms_json import relative_path
 
 pillow_heif.register_heif_opener()
 
 LOSSLESS_SUFFIXES = {".png", ".tif", ".tiff", ".bmp"}
 SUFFIXES = LOSSLESS_SUFFIXES | {".jpg", ".jpeg", ".heic", ".heif", ".webp", ".avif"}
+UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
+"""What the decoders raise for a damaged file."""
 MOST_PIXELS = 120_000_000
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS
 
@@ -42,12 +45,13 @@ class Photo:
 
     @staticmethod
     def open(path: Path, name: str) -> "Photo":
-        """Raises OSError for a file that does not decode to its end."""
+        """Raises one of UNREADABLE for a file that does not decode to its end, or whose colour profile is damaged."""
         with open_image(path) as image:
             exif = image.getexif()
             details = exif.get_ifd(ExifTags.IFD.Exif)
             orientation = exif.get(ExifTags.Base.Orientation, 1)
             upright = ImageOps.exif_transpose(image)
+            _to_srgb(upright.crop((0, 0, 1, 1)))
             transparent = upright.has_transparency_data and np.array(upright.convert("RGBA"))[..., 3].min() < 128
         tags = ExifTags.Base
         lens = str((exif.get(tags.Model), details.get(tags.LensModel), details.get(tags.FocalLength)))
@@ -107,6 +111,13 @@ def open_image(path: Path) -> Image.Image:
 
 def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
+
+
+def locate_photo(folder: Path, written: str) -> Path | None:
+    """From a `file_path`, which Blender's exporters write without its suffix."""
+    path = folder / relative_path(written)
+    endings = ["", *sorted(SUFFIXES), *sorted(suffix.upper() for suffix in SUFFIXES)]
+    return next((file for ending in endings if (file := Path(f"{path}{ending}")).is_file()), None)
 
 
 def is_image(path: Path) -> bool:

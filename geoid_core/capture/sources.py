@@ -6,7 +6,7 @@ from pathlib import Path
 
 from geoid_core.camera import Camera
 from geoid_core.capture import video
-from geoid_core.capture.photos import SUFFIXES, Photo, file_digest, is_image
+from geoid_core.capture.photos import UNREADABLE, Photo, file_digest, is_image, locate_photo
 from geoid_core.dataset.cache import Cache
 from geoid_core.dataset.folder import is_ours
 from geoid_core.errors import GeoidError
@@ -75,7 +75,7 @@ def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
 def _from_transforms(path: Path) -> Capture:
     transforms = read_transforms(path)
     _check_count(len(transforms["frames"]))
-    located = [(_locate(path.parent, frame["file_path"]), frame) for frame in transforms["frames"]]
+    located = [(locate_photo(path.parent, frame["file_path"]), frame) for frame in transforms["frames"]]
     frames = {file: frame for file, frame in located if file}
     if absent := [frame["file_path"] for file, frame in located if not file]:
         if len(frames) < FEWEST_VIEWS:
@@ -96,17 +96,11 @@ def _from_transforms(path: Path) -> Capture:
         posed.append((photo, _fitted(frame_camera(transforms, frame, stored_size), photo)))
     posed.sort(key=lambda pair: pair[0].digest)
     splits = {
-        split: [file for name in transforms[split] if (file := _locate(path.parent, name))]
+        split: [file for name in transforms[split] if (file := locate_photo(path.parent, name))]
         for split in _SPLITS
         if split in transforms
     }
     return Capture([photo for photo, _ in posed], [camera for _, camera in posed], splits=splits)
-
-
-def _locate(folder: Path, written: str) -> Path | None:
-    path = folder / relative_path(written)
-    endings = ["", *sorted(SUFFIXES), *sorted(suffix.upper() for suffix in SUFFIXES)]
-    return next((file for ending in endings if (file := Path(f"{path}{ending}")).is_file()), None)
 
 
 def _image_files(folder: Path, *, deep: bool) -> dict[str, Path]:
@@ -124,7 +118,7 @@ def _open_all(files: dict[str, Path]) -> list[Photo]:
     for name, path in track(files.items(), "Reading photos"):
         try:
             photo = Photo.open(path, name)
-        except (OSError, SyntaxError) as error:
+        except UNREADABLE as error:
             warn(f"Left out {name}, which cannot be read: {error}")
             continue
         if photos.setdefault(photo.digest, photo) is not photo:

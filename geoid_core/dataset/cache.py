@@ -44,6 +44,12 @@ def fingerprint(key: object) -> str:
     return digest.hexdigest()[:24]
 
 
+def weights_key(weights: str) -> object:
+    """For a hub id or a folder, without reading gigabytes."""
+    files = sorted(path for path in Path(weights).rglob("*") if path.is_file())
+    return weights, [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+
+
 def each_view(key: object, count: int) -> list[tuple[str, int]]:
     """Keys for a stage in which every view depends on the same inputs."""
     shared = fingerprint(key)

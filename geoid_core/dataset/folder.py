@@ -1,10 +1,12 @@
 """The output folder: whose it is, who is writing it, and how a finished dataset enters it."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -45,6 +47,17 @@ def claim(folder: Path) -> Iterator[Path]:
                 folder.rmdir()
 
 
+def refuse_another_source(folder: Path, data: Path) -> None:
+    """Videos and JSON files in one folder share a default output. One must not replace another's dataset."""
+    record, name = (
+        folder / STATE / "source",
+        os.fsencode(data.name if data.is_file() and data.name != INDEX else "its folder"),
+    )
+    if record.exists() and (earlier := record.read_bytes()) != name:
+        raise GeoidError(f"{folder} holds the dataset of {os.fsdecode(earlier)}. Give an --output-dir for this one.")
+    record.write_bytes(name)
+
+
 def refuse_inputs_inside(folder: Path, inputs: Iterable[Path]) -> None:
     root = folder.resolve()
     for path in map(Path.resolve, inputs):
@@ -73,6 +86,8 @@ def publish(staged: Path, folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
         with suppress(OSError):
             (folder / name).parent.rmdir()
+    # Once it starts to empty, no later run may take it for finished work.
+    staged = staged.rename(staged.with_name(f"publishing-{uuid4().hex}"))
     for name in [*sorted(new - {INDEX}), INDEX]:
         (folder / name).parent.mkdir(exist_ok=True)
         (staged / name).replace(folder / name)

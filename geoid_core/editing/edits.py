@@ -13,8 +13,6 @@ DARKEST = 0.02
 
 
 def apply_edits(gaussians: Gaussians, edits: Sequence[Edit], select: Selector) -> Gaussians:
-    if not edits:
-        return gaussians
     materials, old = gaussians.materials.clone(), srgb_to_linear(gaussians.materials[:, :3])
     for edit in edits:
         chosen = select(edit.selection)

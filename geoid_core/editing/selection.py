@@ -1,6 +1,6 @@
 """Which Gaussians a selection means. It is worked out from positions and materials, never stored as indices."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ class Selector:
         self.frame, self.device = model_from_dataset, gaussians.means.device
         self.means, self.materials = gaussians.means.cpu(), gaussians.materials.cpu()
         self.radii, self.opacities = gaussians.log_radii.amax(1).exp().cpu(), gaussians.opacity_logits.sigmoid().cpu()
-        self._step = lru_cache(256)(self._one_step)
+        self._known: dict[Region | Wedge, Chosen] = {}
 
     def __call__(self, selection: Selection) -> Chosen:
         chosen = torch.zeros(len(self.means), dtype=torch.bool)
@@ -36,8 +36,10 @@ class Selector:
                 chosen = chosen | self._step(step) if step.mode == "add" else chosen & ~self._step(step)
         return chosen.to(self.device)
 
-    def _one_step(self, step: Region | Wedge) -> Chosen:
-        return self._region(step) if isinstance(step, Region) else self._wedge(step)
+    def _step(self, step: Region | Wedge) -> Chosen:
+        if step not in self._known:
+            self._known[step] = self._region(step) if isinstance(step, Region) else self._wedge(step)
+        return self._known[step]
 
     def _wedge(self, wedge: Wedge) -> Chosen:
         corners = torch.tensor(np.array(wedge.corners) @ self.frame.rotation.T).float()
@@ -45,6 +47,8 @@ class Selector:
         return ((self.means - self._in_model(wedge.eye)) @ inward.T > 0).all(1)
 
     def _region(self, region: Region) -> Chosen:
+        if not len(self.means):
+            return torch.zeros(0, dtype=torch.bool)
         nearest, touching = self._neighbours
         difference = material_difference(self.materials, torch.tensor(region.material))
         alike = difference < region.tolerance

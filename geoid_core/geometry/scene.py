@@ -10,7 +10,7 @@ import torch
 from geoid_core.camera import Camera
 from geoid_core.capture.photos import Photo
 from geoid_core.capture.sources import FEWEST_VIEWS, Capture
-from geoid_core.dataset.cache import Arrays, Cache, PerView, each_view
+from geoid_core.dataset.cache import Arrays, Cache, PerView, each_view, weights_key
 from geoid_core.errors import GeoidError
 from geoid_core.geometry import sparse, stereo, vggt
 from geoid_core.geometry.depth import RawDepth, ViewGeometry
@@ -85,7 +85,10 @@ def build_scene(
         return {"depth": checked.depth * keep, "confidence": checked.confidence * keep, "sky": checked.sky}
 
     geometry = cache.per_view(
-        "Checking depth", each_view(raw.key, len(views)), partial(in_threads, check), lambda a: ViewGeometry(**a)
+        "Checking depth",
+        each_view((raw.key, thumbnails.key), len(views)),
+        partial(in_threads, check),
+        lambda a: ViewGeometry(**a),
     )
     return Scene(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out)
 
@@ -102,7 +105,7 @@ def _vggt_estimates(
     def parse(arrays: Arrays) -> vggt.Estimate:
         return vggt.Estimate(Camera.from_vector(arrays["camera"]), RawDepth(arrays["depth"], arrays["confidence"]))
 
-    key = [photo.digest for photo in photos], settings.vggt_weights, settings.vggt_chunk
+    key = [photo.digest for photo in photos], weights_key(settings.vggt_weights), settings.vggt_chunk
     return cache.per_view("Running VGGT", each_view(key, len(photos)), compute, parse)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import torch
 from PIL import ImageOps
 
-from geoid_core.capture.photos import Photo, file_digest, is_image, open_image
+from geoid_core.capture.photos import UNREADABLE, Photo, file_digest, is_image, open_image
 from geoid_core.dataset.cache import PerView
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Planes, Size, from_pil, resize, same_shape, size_of
@@ -65,6 +65,6 @@ def _problem(found: list[Path], size: Size) -> str | None:
         return f"is there {len(found)} times" if found else "is missing"
     try:
         actual = size_of(_read(found[0]))
-    except (OSError, SyntaxError):
+    except UNREADABLE:
         return "cannot be read"
     return None if same_shape(actual, size) else "is {}×{} for a photo of {}×{}".format(*actual, *size)

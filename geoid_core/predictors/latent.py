@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -33,11 +32,6 @@ def loading(model: str, weights: str) -> Iterator[None]:
     except Exception as error:  # the hub, its HTTP client and each loader raise their own kinds
         cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
         raise WeightsUnavailable(f"{model}'s weights could not be loaded from {weights} ({cause}).") from error
-
-
-def weights_key(weights: str) -> object:
-    files = sorted(path for path in Path(weights).rglob("*") if path.is_file())
-    return weights, [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
 
 
 def ddim_schedule(scheduler: Any, steps: int) -> list[Step]:

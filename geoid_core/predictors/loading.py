@@ -1,11 +1,7 @@
 """From settings to a predictor. This is the one place that knows the models by name."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import torch
 
-from geoid_core.capture.photos import Photo
 from geoid_core.errors import GeoidError
 from geoid_core.predictors import marigold, rgbx
 from geoid_core.predictors.given_maps import GivenMaps
@@ -17,13 +13,14 @@ from geoid_core.settings import Settings
 Predictor = DiffusionPredictor | GivenMaps
 
 
-def load_predictor(settings: Settings, photos: Sequence[Photo], device: torch.device) -> Predictor:
+def load_model(settings: Settings, device: torch.device) -> DiffusionPredictor | None:
+    """None where the maps are given."""
     if (settings.predictor == "maps") != (settings.maps is not None):
         raise GeoidError("--predictor maps and --maps DIR go together.")
-    if settings.maps is not None:
+    if settings.predictor == "maps":
         if settings.consistency == "paper":
             raise GeoidError("--consistency paper steers a diffusion model, and --predictor maps has none. Use full.")
-        return GivenMaps(Path(settings.maps), photos)
+        return None
     if settings.predictor == "lite":
         return Lite(settings.weights, device, settings.steps, settings.resolution)
     dtype = torch.float16 if device.type == "cuda" else torch.float32

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from geoid_core.dataset.cache import weights_key
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb
 from geoid_core.materials import Maps
@@ -34,7 +35,7 @@ class Marigold:
         self.device, self.material_gamma, self.processor = device, material_gamma, pipeline.image_processor
         self.resolution = resolution or (usual if device.type == "cuda" else min(usual, latent.CPU_RESOLUTION))
         self.schedule = latent.ddim_schedule(pipeline.scheduler, steps or pipeline.default_denoising_steps or 4)
-        source = latent.weights_key(pipeline.name_or_path or HUB_ID)
+        source = weights_key(pipeline.name_or_path or HUB_ID)
         self.key: object = self.name, source, len(self.schedule), self.resolution, material_gamma
         self.networks = latent.Networks(pipeline.unet, pipeline.vae, device)
         with torch.no_grad():

@@ -3,6 +3,7 @@
 import torch
 
 from geoid_core.colour import linear_to_srgb, srgb_to_linear
+from geoid_core.dataset.cache import weights_key
 from geoid_core.imaging import Rgb, resize, scaled_to, size_of
 from geoid_core.materials import CHANNELS, Maps
 from geoid_core.predictors import latent
@@ -35,7 +36,7 @@ class RgbX:
         on_gpu = device.type == "cuda"
         self.device, self.resolution = device, resolution or (1000 if on_gpu else latent.CPU_RESOLUTION)
         self.schedule = latent.ddim_schedule(scheduler, steps or (50 if on_gpu else 10))
-        self.key: object = self.name, latent.weights_key(weights), len(self.schedule), self.resolution
+        self.key: object = self.name, weights_key(weights), len(self.schedule), self.resolution
         self.networks = latent.Networks(unet, vae, device)
         with torch.no_grad():
             tokens = tokenizer(list(PROMPTS), padding="max_length", truncation=True, return_tensors="pt").input_ids

@@ -9,7 +9,7 @@ import torch
 from PIL import UnidentifiedImageError
 from torch import Tensor
 
-from geoid_core.capture.photos import Photo, open_image
+from geoid_core.capture.photos import UNREADABLE, Photo, open_image
 from geoid_core.colour import srgb_to_linear
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb, resize
@@ -36,7 +36,7 @@ def read_environment(path: Path, name: str | None = None) -> Rgb:
             radiance = _read_picture(path, name)
     except UnidentifiedImageError:
         raise GeoidError(f"{name} is not an .hdr, an .exr or a picture.") from None
-    except (OSError, RuntimeError, ValueError, IndexError) as error:
+    except (*UNREADABLE, IndexError) as error:
         raise GeoidError(f"{name} is damaged and cannot be read.") from error
 
     # An infinite texel is a sun that overflowed the file's number format.

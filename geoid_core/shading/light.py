@@ -69,7 +69,7 @@ class Light:
     def blurred(
         self, directions: Vectors, roughness: Float[Tensor, "*points"] | float, less_lamps: Tensor | None = None
     ) -> Vectors:
-        """The mean radiance over a lobe, without the suns or that share of the lamps. Roughness 1 gives irradiance / π."""
+        """Mean radiance over a lobe, without the suns or that share of the lamps. Roughness 1 is irradiance / π."""
         uv = to_uv(self._in_map(directions))
         grid = 2 * F.pad(uv, (0, 1)) - 1
         grid[..., 2] = (2 * roughness * (LEVELS - 1) + 1) / LEVELS - 1

@@ -60,9 +60,9 @@ def shade(
     sideways = (facing * normals - to_eye) * lobe.lean
     axis = sideways + normals * (1 - sideways.square().sum(0)).clamp(min=0).sqrt()
     # Smooth surfaces must show a lamp's shape, which only the map has.
-    exact = ((roughness - 0.2) / 0.2).clamp(0, 1) if light.lamps else None
+    exact = ((roughness - 0.2) / 0.2).clamp(0, 1)
     diffuse, reflectance = light.blurred(normals, 1.0), f0 * lobe.scale + lobe.bias
-    specular = reflectance * light.blurred(axis, lobe.spread, exact)
+    specular = reflectance * light.blurred(axis, lobe.spread, exact if light.lamps else None)
     for lamp in light.lamps:
         specular += torch.mul(*highlight(lamp)) * exact
     if surroundings is not None:

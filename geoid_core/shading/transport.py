@@ -42,10 +42,13 @@ class ProbeLight:
 
 
 class Transport:
-    def __init__(self, gaussians: Gaussians, cameras: list[Camera], distance: float) -> None:
+    def __init__(
+        self, gaussians: Gaussians, cameras: list[Camera], distance: float, up: Float[np.ndarray, "3"]
+    ) -> None:
         import open3d
 
         self.device, self.distance, self.voxel = gaussians.means.device, distance, VOXEL * distance
+        self._up = torch.tensor(up).float()
         mesh = fuse_surface(gaussians, spread_cameras(cameras, 400, 40), self.voxel, 3.5 * distance)
         mesh = drop_crumbs(mesh, 40).compute_vertex_normals()
         self._tracer = open3d.t.geometry.RaycastingScene()
@@ -124,7 +127,9 @@ class Transport:
                 points[above] + 0.5 * self.voxel * normals[above], direction.expand(len(above), 3)
             )
             # The ground never fades: light does not come up through it.
-            blocked[above, index] = distance.isfinite().float() if direction[2] < -0.1 else 1 - self._fade(distance)
+            blocked[above, index] = (
+                distance.isfinite().float() if direction @ self._up < -0.1 else 1 - self._fade(distance)
+            )
             hit = blocked[above, index] > 0
             seen[above[hit], cell_of[index]] = probe_of_triangle[triangle[hit].long()]
         above_horizon = (cosines > 0).float() @ in_cell

@@ -38,9 +38,9 @@ class Render(LightOptions):
                 raise GeoidError("A channel does not depend on the light. Give --channel or --env-map, not both.")
             stage, look = self.open()
             if self.cameras:
-                cameras = read_cameras(self.cameras, stage.frame, stage.cameras[0].size)
+                cameras = read_cameras(self.cameras, stage.frame)
             else:
-                cameras = turntable(stage.cameras, self.frames)
+                cameras = turntable(stage.cameras, self.frames, stage.upright_from_model(look.light))
             if not cameras:
                 raise GeoidError("There are no cameras to render from.")
             files = [

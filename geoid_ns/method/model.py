@@ -50,6 +50,7 @@ class GeoidModel(SplatfactoModel):
     def load_state_dict(self, state: dict[str, Tensor], **_: Any) -> None:
         with one_line_failures():
             self.scene.adopt(SplatScene.from_state(state, prefix="scene."))
+        self.panels.scene_changed(finished=True)
 
     def get_param_groups(self) -> dict[str, list[Any]]:
         return self.scene.parameter_groups()
@@ -63,11 +64,9 @@ class GeoidModel(SplatfactoModel):
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
         ours, gaussians = from_nerfstudio(camera), self.scene.gaussians
-        if obb_box is not None:
-            gaussians = gaussians.where(obb_box.within(gaussians.means).reshape(-1))
-        elif self.panels.attached:
-            return _channels_last(_outputs(*self.panels.render(ours)))
-        drawing = draw(gaussians, ours)
+        if self.panels.attached:
+            return _channels_last(_outputs(*self.panels.render(ours, obb_box)))
+        drawing = draw(gaussians if obb_box is None else gaussians.where(obb_box.within(gaussians.means)), ours)
         rgb = self.scene.over_backdrop(drawing.colour, drawing.coverage, ours) if obb_box is None else drawing.colour
         return _channels_last(_outputs(drawing, rgb))
 

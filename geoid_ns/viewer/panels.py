@@ -30,6 +30,8 @@ class Panels(ViewerControl):
         self._scene = scene
         self._stage: Stage | None = None
         self._taken, self._stale = 0.0, False
+        self._crop: Any = None
+        self._box: object = None
         self.attached = False
 
     def _setup(self, viewer: Any) -> None:
@@ -52,7 +54,10 @@ class Panels(ViewerControl):
         if finished:
             self._stage = None
 
-    def render(self, camera: Camera) -> Picture:
+    def render(self, camera: Camera, crop: Any = None) -> Picture:
+        box = crop and [part.tolist() for part in (crop.R, crop.T, crop.S)]
+        if box != self._box:
+            self._stage, self._crop, self._box = None, crop, box
         # The viewer interrupts frames by raising from a trace function, which could strike inside a compiler.
         tracer = sys.gettrace()
         sys.settrace(None)
@@ -68,7 +73,9 @@ class Panels(ViewerControl):
         session = self._session
         costly = session.look.light.env_map or session.look.edits or session.selection
         if self._stage is None or (self._stale and time.monotonic() - self._taken > (RETRACE_SECONDS if costly else 0)):
-            self._stage, self._taken, self._stale = Stage(self._scene(), self._folder), time.monotonic(), False
+            scene = self._scene()
+            keep = None if self._crop is None else self._crop.within(scene.gaussians.means)
+            self._stage, self._taken, self._stale = Stage(scene, self._folder, keep), time.monotonic(), False
         return self._stage
 
     def _start_at_a_photo(self, client: Any) -> None:

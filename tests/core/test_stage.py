@@ -1,3 +1,4 @@
+import weakref
 from dataclasses import replace
 
 import cv2
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from geoid_core.editing.look import Look
+from geoid_core.editing.look import Edit, Invert, Look
 from geoid_core.rotations import Similarity, quat_from_z_axis
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.harmonics import sphere_directions
@@ -85,3 +86,11 @@ def test_photographs_follow_the_lens(stage):
     camera = replace(ABOVE, distortion=(0.25, 0, 0, 0, 0))
     truth, albedo = shoot(camera), stage.photograph(stage.frame.camera(camera), channel="albedo").cpu()
     assert psnr(albedo[:, truth.depth > 0], truth.maps[:3, truth.depth > 0]) > 21
+
+
+def test_a_snapshot_is_freed_without_the_garbage_collector(stage):
+    snapshot = Stage(stage.scene)
+    snapshot.render(stage.cameras[0], Look(edits=(Edit(selection=(Invert(),), roughness=1),)))
+    alive = weakref.ref(snapshot)
+    del snapshot
+    assert alive() is None

@@ -13,7 +13,7 @@ RED, GREEN, BLUE = range(3)
 
 
 def mostly(picture, channel):
-    return picture[..., channel] > 1.6 * np.delete(picture, channel, -1).max(-1) + 0.05
+    return picture[..., channel] > 1.3 * np.delete(picture, channel, -1).max(-1) + 0.05
 
 
 def tinted(picture):

@@ -33,10 +33,13 @@ def test_litter_is_ignored_and_broken_photos_are_named(capture, read, capsys):
     for name in (".DS_Store", "._00.png", "Thumbs.db", "00.xmp", "empty [bold].jpg"):
         (images / name).touch()
     (images / "01.png").write_bytes((images / "01.png").read_bytes()[:4000])
+    Image.open(images / "02.png").save(images / "cut.heic")
+    (images / "cut.heic").write_bytes((images / "cut.heic").read_bytes()[:2000])
+    Image.open(images / "02.png").save(images / "profile.jpg", icc_profile=b"damaged")
     shutil.copy(images / "02.png", images / "copy.PNG")
     assert [photo.name for photo in read(images).photos] == [f"0{k}.png" for k in (0, 2, 3, 4, 5, 6, 7)]
     said = capsys.readouterr().out
-    assert all(name in said for name in ("empty [bold].jpg", "01.png", "copy.PNG"))
+    assert all(name in said for name in ("empty [bold].jpg", "01.png", "copy.PNG", "cut.heic", "profile.jpg"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

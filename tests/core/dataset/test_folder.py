@@ -47,3 +47,13 @@ def test_a_strangers_folder_cannot_lead_outside(tmp_path):
     with pytest.raises(GeoidError, match="outside"):
         publish(output)
     assert victim.read_text() == ""
+
+
+def test_a_second_video_does_not_replace_the_first_ones_dataset(tmp_path):
+    publish(tmp_path / "geoid")
+    for name in ("a.mp4", "b.mp4"):
+        (tmp_path / name).touch()
+    for _ in range(2):
+        folder.refuse_another_source(tmp_path / "geoid", tmp_path / "a.mp4")
+    with pytest.raises(GeoidError, match=r"dataset of a\.mp4"):
+        folder.refuse_another_source(tmp_path / "geoid", tmp_path / "b.mp4")

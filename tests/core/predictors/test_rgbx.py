@@ -7,7 +7,7 @@ from transformers import CLIPTextModel, CLIPTokenizer
 from geoid_core.colour import srgb_to_linear
 from geoid_core.consensus import sampling
 from geoid_core.consensus.targets import Targets
-from geoid_core.predictors.loading import load_predictor
+from geoid_core.predictors.loading import load_model
 from geoid_core.settings import Settings
 from tests.tiny_marigold import tiny_pipeline
 
@@ -27,7 +27,7 @@ def test_each_channel_is_sampled_as_upstream_does(tmp_path, capsys):
     )
     for name in ("unet", "vae", "scheduler", "text_encoder", "tokenizer"):
         parts[name].save_pretrained(tmp_path / name)
-    predictor = load_predictor(Settings("rgbx", str(tmp_path), steps=5, resolution=64), [], torch.device("cpu"))
+    predictor = load_model(Settings("rgbx", str(tmp_path), steps=5, resolution=64), torch.device("cpu"))
     assert "non-commercial" in capsys.readouterr().out
 
     photo, vae, expected = torch.rand(3, 48, 64), parts["vae"], []

@@ -46,7 +46,9 @@ def relative_path(text: str) -> Path:
 def frame_camera(transforms: Json, frame: Json, size: Size | None = None) -> Camera:
     """`size` stands in where the file gives no `w` and `h`."""
     entries = {key: value for source in (transforms, frame) for key, value in source.items() if value is not None}
-    model = "OPENCV_FISHEYE" if entries.get("is_fisheye") else str(entries.get("camera_model", "OPENCV"))
+    model = (
+        "OPENCV_FISHEYE" if entries.get("is_fisheye") else str(entries.get("camera_model") or "OPENCV").strip().upper()
+    )
     if model not in _PERSPECTIVE:
         raise GeoidError(f"{model} cameras are not supported. Undistort the photos to a perspective camera first.")
     try:

@@ -8,17 +8,18 @@ from jaxtyping import Float
 from torch import Tensor
 
 from geoid_core.camera import Camera
+from geoid_core.colour import SRGB_OFFSET
 from geoid_core.consensus.targets import Targets
 from geoid_core.filters import smooth_along_edges
 from geoid_core.geometry.depth import ViewGeometry, look_up
 from geoid_core.geometry.verify import ROUGH_TOLERANCE
-from geoid_core.imaging import Plane, Rgb, box_mean, sample
+from geoid_core.imaging import Plane, Planes, Rgb, box_mean, sample
 from geoid_core.materials import CHANNELS, Maps, from_additive, to_additive
 
 NEAR_PARTNERS, FAR_PARTNERS = 4, 10
 SHARPEN = 0.5
-OUTLIER_SCALE = 0.4
-"""A view this far from the others' mean counts half. Wide, because a mean is the better estimate of honest noise."""
+OUTLIER_SCALE = {"albedo": 0.12, "roughness": 0.4, "metallicity": 0.4}
+"""A view this far from the others' mean counts half. Albedo has true outliers, in highlights; the rest, only noise."""
 DRIFT = 0.3
 """How much a model's log albedo commonly drifts between views."""
 BROAD_REACH, FINE_REACH = 0.08, 0.008
@@ -61,7 +62,9 @@ def dense_consensus(view: View, others: Sequence[View]) -> Targets:
         opinions.append(to_additive(seen[:5]))
         weights.append((gap.abs() < ROUGH_TOLERANCE) * seen[5].clamp(min=0).sqrt())
     stacked, votes = torch.stack(opinions), torch.stack(weights)[:, None]
-    own[:, known] = torch.cat([_robust_mean(stacked[:, planes], votes) for planes in CHANNELS.values()])
+    own[:, known] = torch.cat(
+        [_robust_mean(stacked[:, CHANNELS[name]], votes, scale) for name, scale in OUTLIER_SCALE.items()]
+    )
     weight = torch.zeros_like(view.geometry.confidence)
     weight[known] = view.geometry.confidence[known].sqrt() * (1 - 1 / votes.sum(0)[0])
     return Targets(from_additive(own), weight[None])
@@ -81,19 +84,32 @@ def correct(maps: Maps, targets: Targets, photo: Rgb) -> Correction:
     total, evidence = smooth_along_edges(weighted, guide, BROAD_REACH * long_side, EDGE).split([5, 1])
     broad, trust = total / (evidence + BROAD_EVIDENCE), (evidence / (evidence + BROAD_EVIDENCE))[0]
     total, evidence = smooth_along_edges(weighted, guide, FINE_REACH * long_side, EDGE).split([5, 1])
-    return Correction((total + FINE_EVIDENCE * broad) / (evidence + FINE_EVIDENCE), trust)
+    change = (total + FINE_EVIDENCE * broad) / (evidence + FINE_EVIDENCE)
+    change[:3] -= _texture_is_the_photos(maps[:3], photo) * _detail(change[:3])
+    return Correction(change, trust)
+
+
+def _texture_is_the_photos(albedo: Rgb, photo: Rgb) -> Float[Tensor, "1 height width"]:
+    """0..1. Such texture is real and sharper than any average of views, so fusion leaves it alone."""
+    drawn, seen = (_detail(torch.log(image.mean(0, True) + SRGB_OFFSET)) for image in (albedo, photo))
+    mismatch, texture = box_mean(torch.cat([(drawn - seen) ** 2, seen**2]), 3).split(1)
+    return (1 - 2 * mismatch / (texture + 1e-5)).clamp(min=0)
+
+
+def _detail(image: Planes) -> Planes:
+    return image - box_mean(image, 1)
 
 
 def _sharpened(albedo: Rgb) -> Rgb:
     """By as much as a bilinear look-up at a slightly wrong place blurs, or each round would wear texture down."""
-    return torch.lerp(albedo, box_mean(albedo, 1), -SHARPEN).clamp_(0, 1)
+    return (albedo + SHARPEN * _detail(albedo)).clamp_(0, 1)
 
 
 def _robust_mean(
-    opinions: Float[Tensor, "views planes points"], votes: Float[Tensor, "views 1 points"]
+    opinions: Float[Tensor, "views planes points"], votes: Float[Tensor, "views 1 points"], scale: float
 ) -> Float[Tensor, "planes points"]:
     mean = (opinions * votes).sum(0) / votes.sum(0)
     for _ in range(2):
-        weights = votes / (1 + (opinions - mean).square_().mean(1, keepdim=True) / OUTLIER_SCALE**2)
+        weights = votes / (1 + (opinions - mean).square_().mean(1, keepdim=True) / scale**2)
         mean = (opinions * weights).sum(0) / weights.sum(0)
     return mean

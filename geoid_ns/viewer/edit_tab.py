@@ -18,11 +18,9 @@ class EditTab(Tab):
         super().__init__(viewer, session)
         gui = self.gui
 
+        # Not button groups: viser drops a second press of the same one.
         def button(label: str, icon: str, act: Any) -> None:
             gui.add_button(label, icon=icon).on_click(self.action(act))
-
-        def group(label: str, acts: dict[str, Any]) -> None:
-            gui.add_button_group(label, list(acts)).on_click(self.action(lambda event: acts[event.target.value]()))
 
         with gui.add_folder("Select"):
             self.mode = gui.add_dropdown("Mode", ("replace", "add", "subtract"))
@@ -37,7 +35,8 @@ class EditTab(Tab):
                 Icon.MARQUEE_2,
                 lambda _: self.await_pointer("rect-select", "Drag in the scene.", self._wedge),
             )
-            group("Selection", {"Invert": lambda: self._extend(Invert()), "Clear": self._clear})
+            button("Invert", Icon.CONTRAST, lambda _: self._extend(Invert()))
+            button("Clear", Icon.X, self._clear)
         with gui.add_folder("Change"):
             self.colour = gui.add_rgb("Colour", (40, 90, 200))
             button(
@@ -49,8 +48,9 @@ class EditTab(Tab):
                     f"Set {name}", Icon.ADJUSTMENTS, partial(lambda n, s, _: self._change(**{n: s.value}), name, slider)
                 )
         with gui.add_folder("Edits"):
+            button("Undo", Icon.ARROW_BACK_UP, lambda _: session.undo())
+            button("Redo", Icon.ARROW_FORWARD_UP, lambda _: session.redo())
             self.listing = gui.add_markdown("")
-            group("History", {"Undo": session.undo, "Redo": session.redo})
         self.tolerance.on_update(self.action(self._retune))
         self.show()
 
@@ -63,7 +63,7 @@ class EditTab(Tab):
         self.session.selection = (*(() if replaces else self.session.selection), step)
         self.session.highlight = True
 
-    def _clear(self) -> None:
+    def _clear(self, _: Any) -> None:
         self.session.selection = ()
 
     def _combine(self) -> Any:

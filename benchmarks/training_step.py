@@ -15,7 +15,7 @@ import torch.nn.functional as F
 
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.splat.densify import refine
-from geoid_core.splat.model import Budget
+from geoid_core.splat.model import Budget, SplatScene
 from geoid_core.splat.training import load_views, new_scene, train
 from geoid_core.splat.views import View
 
@@ -46,7 +46,7 @@ def main() -> None:
         with torch.no_grad():
             while len(scene.gaussians) < count:
                 refine(scene.splats, [], scene.splats["log_radii"].amax(1).exp(), count)
-        steps = train(scene, views, Budget(10**6, 0, 0, 2))
+        steps = train(SplatScene.from_state(scene.state_dict()), views, Budget(10**6, 0, 0, 2))
         deque(islice(steps, 3), 0)
         start = time.perf_counter()
         deque(islice(steps, 45), 0)

@@ -29,7 +29,8 @@ def test_all_layers_stay_aligned_through_undistortion_and_scaling(tmp_path, long
         sample(truth.depth[None], block_centres(view.camera.size, view.surface.block))[0],
         view.surface.depth > 0,
     )
-    assert known[depth > 0].float().mean() > 0.9 and (view.surface.depth / depth - 1)[known].abs().quantile(0.98) < 0.01
+    assert known[depth > 0].float().mean() > 0.85  # outlines and the most grazing floor are left out
+    assert (view.surface.depth / depth - 1)[known].abs().quantile(0.98) < 0.01
 
 
 def test_a_dataset_without_maps_gives_the_command_that_makes_them(capture):

@@ -10,6 +10,7 @@ from geoid_core.dataset.reader import Dataset
 from geoid_core.materials import CHANNELS, NEUTRAL
 from geoid_core.progress import track, warn
 from geoid_core.rotations import Similarity
+from geoid_core.splat.cpu.heap import keep_freed_memory
 from geoid_core.splat.model import EPSILON, LEARNING_RATES, Budget, SplatScene
 from geoid_core.splat.rasterise import check_back_end
 from geoid_core.splat.seeding import read_points, seed_gaussians
@@ -33,6 +34,7 @@ def load_views(dataset: Dataset, frames: Sequence[int], long_side: int) -> list[
 def new_scene(dataset: Dataset, views: Sequence[View], most_gaussians: int, sh_degree: int) -> SplatScene:
     for channel in CHANNELS.keys() - dataset.channels:
         warn(f"The dataset has no {channel} maps, so {channel} is {NEUTRAL[CHANNELS[channel].start]} everywhere.")
+    keep_freed_memory()
     frame = frame_of(dataset)
     gaussians = seed_gaussians(views, read_points(dataset.points, frame), int(SEEDED * most_gaussians), sh_degree)
     return SplatScene(gaussians, [view.camera for view in views], frame)

@@ -13,9 +13,9 @@ VIEWS_PER_SCENE = 3
 
 
 def random_shot(rng: Generator) -> Shot:
-    angle, distance = rng.uniform(0, 2 * np.pi), rng.uniform(1.9, 3.3)
+    angle, distance = rng.uniform(0, 2 * np.pi), rng.uniform(1.7, 3.5)
     eye = np.array([distance * np.cos(angle), distance * np.sin(angle), rng.uniform(0.8, 2.3)])
-    return Shot(eye, rng.normal([0, 0, 0.45], [0.5, 0.5, 0.25]), rng.uniform(40, 75), width=160, height=128)
+    return Shot(eye, rng.normal([0, 0, 0.45], [0.5, 0.5, 0.25]), rng.uniform(40, 75), width=256, height=192)
 
 
 def main() -> None:
@@ -31,8 +31,8 @@ def main() -> None:
         if path.exists():
             continue
         rng = np.random.default_rng(seed)
-        renderer = Renderer(random_scene(rng, assets, closed=rng.random() < 0.45))
-        views = [renderer.render(random_shot(rng), samples=16) for _ in range(VIEWS_PER_SCENE)]
+        renderer = Renderer(random_scene(rng, assets, closed=rng.random() < 0.5))
+        views = [renderer.render(random_shot(rng), samples=4) for _ in range(VIEWS_PER_SCENE)]
         packed = np.stack([np.dstack([view.radiance.clip(0, 1e4), view.materials, view.coverage]) for view in views])
         np.save(path.with_suffix(".part.npy"), packed.astype(np.float16))
         path.with_suffix(".part.npy").rename(path)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from training.denoise import denoise
-from training.materials import SIZE
+from training.patterns import SIZE
 from training.scenes import Scene
 from training.shapes import merge, quad
 
@@ -114,7 +114,7 @@ class Renderer:
         means = np.stack([dr.block_sum(plane, samples).numpy() / samples for plane in planes], -1)
         image = np.nan_to_num(means).reshape(shot.height, shot.width, -1)
         noisy, square, materials, coverage, normal = np.split(image, [3, 4, 9, 10], -1)
-        variance = (square - noisy.mean(-1, keepdims=True) ** 2).clip(0) / samples
+        variance = (square - noisy.mean(-1, keepdims=True) ** 2).clip(0) / (samples - 1)
         clean = denoise(noisy, variance, materials[..., :3] + 1 - coverage, normal)
         return Rendering(clean, materials, coverage[..., 0])
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.random import Generator
 
-from training import shapes
+from training import props, shapes
 from training.materials import Material, load_texture_sets, random_material
 
 Panorama = Float[np.ndarray, "height width 3"]
@@ -72,28 +72,35 @@ def random_sky(rng: Generator, assets: Assets) -> Panorama:
 def random_scene(rng: Generator, assets: Assets, *, closed: bool) -> Scene:
     surfaces = []
 
-    def add(mesh: shapes.Mesh, *, prop: bool) -> None:
-        repeats = rng.uniform(0.6, 2.5) if prop else rng.uniform(0.25, 1)
-        surfaces.append((replace(mesh, uv=mesh.uv * repeats), random_material(rng, assets.texture_sets, prop=prop)))
+    def add(mesh: shapes.Mesh, families: str, repeats: float) -> None:
+        uv = mesh.uv * repeats * np.exp(rng.uniform(-0.7, 0.7))
+        surfaces.append((replace(mesh, uv=uv), random_material(rng, families, assets.texture_sets)))
 
     half, height = rng.uniform(3.7, 4.6), rng.uniform(2.8, 3.6)
     floor = shapes.quad([-half, -half, 0], [2 * half, 0, 0], [0, 2 * half, 0])
-    add(floor, prop=False)
-    for side in range(4 if closed else rng.choice([0, 0, 1, 2])):
+    add(
+        floor,
+        "wood wood wood tile marble cloth stone scan scan" if closed else "scan scan scan wood tile brick stone",
+        0.5,
+    )
+    if closed or rng.random() < 0.4:
         wall = shapes.quad([-half, half, 0], [2 * half, 0, 0], [0, 0, height])
-        add(wall.placed(turn=side * np.pi / 2), prop=False)
-        for _ in range(rng.integers(3)):  # pictures, doors and cupboards
-            size = rng.uniform([0.5, 0.05, 0.5], [2, 0.7, 1.8])
-            fitting = shapes.box(size, [rng.uniform(-3, 3), half, rng.choice([0, 1.0])])
-            add(fitting.placed(turn=side * np.pi / 2), prop=True)
-    if rng.random() < 0.3:
-        add(shapes.box([*rng.uniform(1.5, 4, 2), 0.01]).placed(turn=rng.uniform(0, 7)), prop=False)
+        sides = np.arange(4 if closed else rng.integers(1, 3)) * np.pi / 2
+        for alike in np.array_split(sides, rng.integers(1, min(len(sides), 3) + 1)):
+            walls = shapes.merge([wall.placed(turn=side) for side in alike])
+            add(walls, "plaster plaster plaster plaster brick tile wood scan scan", 0.5)
+        for side in rng.choice(sides, rng.integers(2 * len(sides))):
+            mesh, families = props.fitting(rng)
+            add(mesh.placed(at=[rng.uniform(-3, 3), half, 0]).placed(turn=side), families, 1.2)
+    if rng.random() < (0.5 if closed else 0.15):
+        add(shapes.box([*rng.uniform(1.5, 4, 2), 0.01]).placed(turn=rng.uniform(0, 7)), "cloth", 0.6)
 
-    for order in range(rng.integers(5, 13)):  # on a sunflower spiral, which keeps props apart
-        radius, angle = 0.62 * np.sqrt(order + 0.3), 2.4 * order + rng.normal(0, 0.2)
-        pose = rng.uniform(0.55, 1.2), rng.uniform(0, 7), [radius * np.cos(angle), radius * np.sin(angle), 0]
-        for part in shapes.random_prop(rng):
-            add(part.placed(*pose), prop=True)
+    spacing = rng.uniform(0.55, 0.8)
+    for order in range(rng.integers(4, 12)):  # on a sunflower spiral, which keeps props apart
+        radius, angle = spacing * np.sqrt(order + 0.3), 2.4 * order + rng.normal(0, 0.2)
+        pose = rng.uniform(0.55, 1.25), rng.uniform(0, 7), [radius * np.cos(angle), radius * np.sin(angle), 0]
+        for mesh, families in props.random_prop(rng):
+            add(mesh.placed(*pose), families, 1.2)
 
     if not closed:
         return Scene(surfaces, [], random_sky(rng, assets))
@@ -101,6 +108,6 @@ def random_scene(rng: Generator, assets: Assets, *, closed: bool) -> Scene:
     lamps, cast = [], light_colour(rng)
     for _ in range(rng.integers(1, 4)):
         radius = rng.uniform(0.1, 0.4)
-        position = np.array([*rng.uniform(-3, 3, 2), height - 0.45 - rng.uniform(0, 0.6)])
+        position = np.array([*rng.uniform(-3, 3, 2), height - 0.45 - rng.uniform(0, 0.9)])
         lamps.append(Lamp(position, radius, np.sqrt(cast * light_colour(rng)) * rng.uniform(2, 6) / radius**2))
     return Scene(surfaces, lamps, None)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from training import shapes
-from training.materials import SIZE, Material, noise
+from training.materials import Material
+from training.patterns import SIZE, noise
 from training.scenes import Scene, daylight
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import tyro
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, arg
 
+from geoid_ns.commands.doctor import Doctor
 from geoid_ns.commands.export import Mesh, Splat
 from geoid_ns.commands.process import Process
 from geoid_ns.commands.render import Render
@@ -23,5 +24,5 @@ class Export:
 
 
 def main(args: list[str] | None = None) -> None:
-    commands = Process | View | Render | Export
+    commands = Process | View | Render | Export | Doctor
     tyro.cli(commands, prog="geoid", args=args, config=(OmitArgPrefixes, OmitSubcommandPrefixes)).main()  # type: ignore[call-overload]

@@ -1,0 +1,92 @@
+"""`geoid doctor`."""
+
+import importlib
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from geoid_core.errors import GeoidError
+from geoid_core.progress import say
+from geoid_ns import hook
+from geoid_ns.commands.failures import one_line_failures
+
+
+class Finding(NamedTuple):
+    subject: str
+    ready: bool
+    text: str
+    """What there is or, if it is not ready, what happens instead and how to get it."""
+
+
+@dataclass
+class Doctor:
+    """Say what will run on this machine, and how to get the rest. Uses no network."""
+
+    def main(self) -> None:
+        with one_line_failures():
+            say(", ".join(f"{name} {version(name)}" for name in ("geoid-nerfstudio", "nerfstudio", "torch")))
+            for subject, ready, text in (*_hardware(), *_models(), *_programs()):
+                say(f"{'yes' if ready else 'no':<4}{subject:<18}{text}", None if ready else "yellow")
+
+
+def _hardware() -> Iterator[Finding]:
+    import torch
+
+    from geoid_core.devices import own_device
+    from geoid_core.geometry.colmap_model import load_pycolmap
+    from geoid_core.splat.rasterise import check_back_end
+
+    if (device := own_device()).type != "cuda":
+        why = "No NVIDIA GPU or driver was found" if torch.version.cuda else "This build of torch has no CUDA"
+        yield Finding("GPU", False, f"{why}. Everything runs on the CPU, with lighter defaults and no CUDA toolkit.")
+        return
+    gpu = torch.cuda.get_device_properties(device)
+    yield Finding("GPU", True, f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB; {torch.cuda.device_count()} in all")
+    try:
+        check_back_end(device)
+        yield Finding("CUDA toolkit", True, shutil.which("nvcc") or "Not needed: gsplat is prebuilt.")
+    except GeoidError as error:
+        yield Finding("CUDA toolkit", False, str(error))
+    swap = "Features are matched on the CPU. Run: pip uninstall pycolmap && pip install pycolmap-cuda12"
+    yield Finding("COLMAP on the GPU", (has_cuda := load_pycolmap().has_cuda), "" if has_cuda else swap)
+
+
+def _models() -> Iterator[Finding]:
+    from geoid_core.geometry import vggt
+    from geoid_core.predictors import lite, marigold, rgbx
+    from geoid_core.settings import Settings
+
+    yield Finding("lite", lite.BUNDLED.is_file(), "Bundled. Use --predictor lite.")
+    yield _weights("Marigold", marigold.HUB_ID, "unet/*.safetensors")
+    yield _weights("RGB↔X", rgbx.HUB_ID, "unet/*.safetensors")
+    if vggt.is_installed():
+        yield _weights("VGGT", Settings.vggt_weights, "model.safetensors")
+    else:
+        yield Finding("VGGT", False, f"Geometry comes from COLMAP and stereo. With a GPU, run: {vggt.INSTALL}")
+
+
+def _weights(model: str, hub_id: str, largest_file: str) -> Finding:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    snapshots = Path(HF_HUB_CACHE, f"models--{hub_id.replace('/', '--')}", "snapshots")
+    if any(snapshots.glob(f"*/{largest_file}")):
+        return Finding(model, True, f"{hub_id} is downloaded.")
+    return Finding(model, False, f"Downloaded at first use, or now with: hf download {hub_id}")
+
+
+def _programs() -> Iterator[Finding]:
+    hooked = any(isinstance(finder, hook.Finder) for finder in sys.meta_path)
+    yield Finding(
+        "ns-process-data", hooked, "Has `geoid`." if hooked else "Its hook is not loaded. Use `geoid process`."
+    )
+    try:
+        yield Finding("Open3D", True, importlib.import_module("open3d").__version__)
+    except (ImportError, OSError) as error:
+        fix = "On Debian or Ubuntu, run: sudo apt-get install libgl1 libegl1 libusb-1.0-0 libgomp1"
+        yield Finding("Open3D", False, f"Training, relighting and export need it ({error}). {fix}")
+    ffmpeg = shutil.which("ffmpeg")
+    yield Finding("ffmpeg", bool(ffmpeg), ffmpeg or "Only ns-render's videos need it: sudo apt-get install ffmpeg")

@@ -1,6 +1,7 @@
 """Progress bars and notes on the terminal."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -27,15 +28,44 @@ def warn(text: str) -> None:
 
 
 @contextmanager
-def bar() -> Iterator[Progress]:
-    times = TimeElapsedColumn(), TimeRemainingColumn()
-    with Progress("{task.description:<24}", BarColumn(), MofNCompleteColumn(), *times, console=console) as progress:
-        yield progress
+def bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields the function that advances it. A long stage also says how long it will take, for logs that show no bar."""
+    columns = "{task.description:<24}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, speed_estimate_period=3600) as progress:
+        task, forecast = progress.add_task(description, total=total), Forecast(total)
+
+        def advance(count: int) -> None:
+            progress.advance(task, count)
+            if minutes := forecast.minutes_left(count, time.monotonic()):
+                say(f"{description}: about {minutes} min to go.")
+
+        yield advance
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    with bar() as progress:
-        yield from progress.track(items, total=total, description=description)
+    with bar(description, len(items) if isinstance(items, Sized) else total or 0) as advance:
+        for item in items:
+            yield item
+            advance(1)
+
+
+class Forecast:
+    """Answers once, as soon as the pace is known. The first items are not timed, since they pay for compiling."""
+
+    def __init__(self, total: int) -> None:
+        self.left, self.timed, self.given = total, 0, False
+        self.start: float | None = None
+
+    def minutes_left(self, count: int, now: float) -> int | None:
+        self.left -= count
+        if self.start is None:
+            self.start = now
+            return None
+        self.timed += count
+        if self.given or now - self.start < 5:
+            return None
+        self.given = True
+        return round((now - self.start) / self.timed * self.left / 60)
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

@@ -1,6 +1,7 @@
 """Cameras and sparse tracks by pycolmap: from nothing, from exact cameras, or from rough ones."""
 
 import math
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import torch.nn.functional as F
 from geoid_core.camera import Camera
 from geoid_core.capture.photos import Photo
 from geoid_core.dataset.cache import PerView
+from geoid_core.devices import own_device
+from geoid_core.errors import GeoidError
 from geoid_core.files import atomic
 from geoid_core.geometry import colmap_model
 from geoid_core.geometry.pairs import Pairs, pairs_by_appearance, pairs_by_pose
@@ -19,6 +22,7 @@ from geoid_core.imaging import fitted_in, to_pil
 from geoid_core.progress import bar
 
 LONG_SIDE = 1280
+ROOM_FOR_A_BATCH = 50 * 2**20
 Posed = tuple[dict[int, Camera], Tracks]
 """Cameras by the index of their photo, and tracks that number the views in that order."""
 
@@ -30,12 +34,11 @@ def reconstruct(photos: Sequence[Photo], folder: Path, seed: int) -> Posed:
     project = _Project(photos, [_guess_camera(photo) for photo in photos], folder, seed, exact=False)
     project.match(pairs_by_appearance(PerView(len(photos), project.descriptors, remembered=0)))
     options = project.mapper_options(min_model_size=3, max_num_models=5)
-    with bar() as progress:
-        task = progress.add_task("Placing cameras", total=len(photos), completed=2)
+    with bar("Placing cameras", len(photos)) as advance:
+        advance(2)  # the first pair
         models = project.colmap.incremental_mapping(
-            project.database, project.images, folder / "models", options,
-            next_image_callback=lambda: progress.advance(task),
-        )  # fmt: skip
+            project.database, project.images, folder / "models", options, next_image_callback=lambda: advance(1)
+        )
     if not models:
         return {}, _NO_TRACKS
     return project.read(max(models.values(), key=lambda model: model.num_reg_images()))
@@ -69,6 +72,8 @@ class _Project:
     ) -> None:
         self.colmap = colmap_model.load_pycolmap()
         self.colmap.set_random_seed(seed)
+        # Left to itself, the CUDA build asks for a GPU even where there is none.
+        self.device = getattr(self.colmap.Device, own_device().type if self.colmap.has_cuda else "cpu")
         self.photos, self.folder, self.seed = photos, folder, seed
         self.database, self.images = folder / "database.db", folder / "images"
         self.names = [f"{view:05}.png" for view in range(len(photos))]
@@ -86,13 +91,15 @@ class _Project:
         verification = self.colmap.TwoViewGeometryOptions()
         verification.ransac.random_seed = self.seed
         pairing = self.colmap.ImportedPairingOptions(match_list_path=listing)
-        with bar() as progress:
-            task = progress.add_task("Matching photos", total=len(pairs))
-            for start in range(0, len(pairs), 150):
-                batch = pairs[start : start + 150]
+        with bar("Matching photos", len(pairs)) as advance:
+            for start in range(0, len(pairs), 60):
+                self._check_room()
+                batch = pairs[start : start + 60]
                 listing.write_text("".join(f"{self.names[a]} {self.names[b]}\n" for a, b in batch))
-                self.colmap.match_image_pairs(self.database, pairing_options=pairing, verification_options=verification)
-                progress.advance(task, len(batch))
+                self.colmap.match_image_pairs(
+                    self.database, pairing_options=pairing, verification_options=verification, device=self.device
+                )
+                advance(len(batch))
 
     def mapper_options(self, **more: Any) -> Any:
         # One thread, because sums taken in another order would give other cameras on every run.
@@ -116,6 +123,11 @@ class _Project:
         cameras, tracks = colmap_model.read(model)
         views = map(self.names.index, cameras)
         return {v: c.resized(self.photos[v].size) for v, c in zip(views, cameras.values(), strict=True)}, tracks
+
+    def _check_room(self) -> None:
+        """A write that fails in one of COLMAP's threads aborts the process, with no word of the cause."""
+        if shutil.disk_usage(self.folder).free < ROOM_FOR_A_BATCH:
+            raise GeoidError("The output's disk is full. Make room, and the same command will go on from here.")
 
     def _posed_model(self, cameras: Sequence[Camera], exact: bool) -> Any:
         model = self.colmap.Reconstruction()
@@ -152,9 +164,9 @@ class _Project:
         masks.mkdir(exist_ok=True)
         with self.colmap.Database.open(self.database) as database:
             views = [view for view in range(len(self.photos)) if not database.exists_descriptors(view + 1)]
-        with bar() as progress:
-            task = progress.add_task("Finding features", total=len(views))
+        with bar("Finding features", len(views)) as advance:
             for start in range(0, len(views), 8):
+                self._check_room()
                 batch = {self.names[view]: self.photos[view] for view in views[start : start + 8]}
                 for name, photo in batch.items():
                     image = photo.image(LONG_SIDE).convert("L")
@@ -162,9 +174,14 @@ class _Project:
                     if masked:
                         to_pil(photo.mask(image.size)[None].float()).save(masks / f"{name}.png")
                 self.colmap.extract_features(
-                    self.database, self.images, list(batch), reader_options=reader, extraction_options=extraction
+                    self.database,
+                    self.images,
+                    list(batch),
+                    reader_options=reader,
+                    extraction_options=extraction,
+                    device=self.device,
                 )
-                progress.advance(task, len(batch))
+                advance(len(batch))
 
 
 def _guess_camera(photo: Photo) -> Camera:

@@ -18,7 +18,9 @@ from geoid_core.capture.sources import read_capture
 from geoid_core.colour import linear_to_srgb, srgb_to_linear
 from geoid_core.consensus import passes
 from geoid_core.consensus.metrics import measure
+from geoid_core.consensus.sampler import Sampler
 from geoid_core.dataset.cache import Cache, PerView
+from geoid_core.devices import Team, own_device
 from geoid_core.geometry.scene import Scene, build_scene, load_network
 from geoid_core.imaging import resize, size_of
 from geoid_core.materials import CHANNELS, Maps
@@ -73,9 +75,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("capture", type=Path)
     parser.add_argument("--reference", type=Path, help="true maps, laid out as for --maps")
+    parser.add_argument("--views", type=int, nargs="+", default=[4, 8, 16, 32])
+    parser.add_argument("--no-ablations", action="store_true")
     for name in ("predictor", "weights", "maps", "geometry"):
         parser.add_argument(f"--{name}")
-    args, device = parser.parse_args(), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    args, device = parser.parse_args(), own_device()
     chosen = {name: value for name, value in vars(args).items() if isinstance(value, str)}
     settings = Settings().updated(chosen, "the command")
     console.stderr = True
@@ -83,23 +87,28 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cache = Cache(Path(folder))
         capture = read_capture(args.capture, cache, settings.video_frames)
-        predictor = load_model(settings, device) or GivenMaps(Path(args.maps), capture.photos)
+        model = load_model(settings, device)
+        source = Sampler(model, settings.seed, Team()) if model else GivenMaps(Path(args.maps), capture.photos)
         reference = args.reference and GivenMaps(args.reference, capture.photos)
         whole = build_scene(capture, load_network(settings, device), settings, cache, device)
-        counts = sorted({min(count, len(whole.photos)) for count in (4, 8, 16, 32)})
+        counts = sorted({min(count, len(whole.photos)) for count in args.views})
 
         rows = ["| Views | Method | MAD: albedo | rough. | metal. | Albedo PSNR | SSIM | RMSE: rough. | metal. |"]
         rows.append("|---" * 9 + "|")
         for count in counts:
             scene = first_views(whole, count)
-            base = passes.predict(predictor, scene, settings, cache)
+            base = passes.predict(source, scene, cache)
             results = {}
-            for name, changes in (METHODS | (ABLATIONS if count == counts[-1] else {})).items():
-                if not (isinstance(predictor, GivenMaps) and name.startswith("paper")):
-                    results[name] = passes.make_consistent(predictor, base, replace(settings, **changes), cache)[
-                        0
-                    ].thumbnails()
-            if predictor.name == "marigold" and count == counts[-1]:
+            for name, changes in (
+                METHODS | (ABLATIONS if count == counts[-1] and not args.no_ablations else {})
+            ).items():
+                if model or not name.startswith("paper"):
+                    result, _ = passes.make_consistent(source, base, replace(settings, **changes), cache)
+                    results[name] = result.thumbnails()
+            if isinstance(source, Sampler) and count == counts[-1]:
+                guided = passes.guide_by_fusion(source, base, settings.guidance_window, cache)
+                results["full, guidance alone"] = guided.thumbnails()
+            if settings.predictor == "marigold" and count == counts[-1]:
                 exponents = torch.tensor([1, 1, 1, *[1 / settings.material_gamma] * 2])[:, None, None]
                 results["none, materials read as linear"] = [maps**exponents for maps in results["none"]]
             for name, maps in results.items():

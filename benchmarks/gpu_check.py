@@ -12,6 +12,7 @@ import torch
 
 from geoid_core.camera import Camera
 from geoid_core.dataset.reader import read_dataset
+from geoid_core.devices import own_device
 from geoid_core.editing.look import Look
 from geoid_core.pipeline import process
 from geoid_core.progress import track
@@ -45,7 +46,7 @@ def main() -> None:
     parser.add_argument("--gaussians", type=int, default=100_000)
     args = parser.parse_args()
     torch.manual_seed(0)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = own_device()
     check_back_end(device)
     if device.type == "cuda":
         compare_back_ends()

@@ -13,7 +13,7 @@ from diffusers import AutoencoderKL, MarigoldIntrinsicsPipeline, UNet2DCondition
 from geoid_core.consensus import sampling
 from geoid_core.consensus.targets import Targets
 from geoid_core.predictors.marigold import Marigold
-from tests.tiny_marigold import tiny_pipeline
+from training.tiny_marigold import tiny_pipeline
 
 
 def full_size_pipeline(dtype: torch.dtype) -> MarigoldIntrinsicsPipeline:
@@ -38,7 +38,7 @@ def main() -> None:
     targets = Targets(maps, torch.rand_like(maps[:1]))
 
     print("| Pass | Seconds | Peak memory so far, GB |\n|---|---|---|")
-    ways = {"unguided": None, "full": sampling.in_latent_space(targets), "paper": sampling.through_the_network(targets)}
+    ways = {"unguided": None, "full": sampling.InLatentSpace(targets), "paper": sampling.ThroughTheNetwork(targets)}
     for name, guidance in ways.items():
         start = time.perf_counter()
         sampling.sample_maps(predictor, photo, 1, guidance)

@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 from geoid_core.capture.sources import read_capture, scene_folder
 from geoid_core.consensus import passes
 from geoid_core.consensus.metrics import Agreement, measure
+from geoid_core.consensus.sampler import Sampler
 from geoid_core.dataset import folder, writer
 from geoid_core.dataset.cache import Cache
 from geoid_core.dataset.report import write_report
+from geoid_core.devices import Team, join_team, own_device
 from geoid_core.geometry.cloud import dense_cloud, estimate_up
 from geoid_core.geometry.scene import build_scene, load_network
 from geoid_core.materials import CHANNELS
 from geoid_core.predictors.given_maps import GivenMaps
 from geoid_core.predictors.loading import load_model
+from geoid_core.progress import console
 from geoid_core.settings import Settings
 
 
@@ -29,39 +30,54 @@ class Summary:
 
 
 def process(data: Path, output: Path | None = None, settings: Settings = Settings()) -> Summary:
-    """Raises GeoidError for anything that the user can put right."""
-    beside_the_photos = scene_folder(data) / "geoid"
+    """Raises GeoidError for anything that the user can put right. Under torchrun, every process calls this."""
+    with join_team() as team:
+        if team.rank > 0:
+            console.quiet = True
+            sampler = _load_sampler(settings, team)
+            return team.serve(lambda job: sampler and sampler.sample(job))
+        summary = _run_phases(data, output, settings, team)
+        team.dismiss(summary)
+        return summary
+
+
+def _load_sampler(settings: Settings, team: Team) -> Sampler | None:
+    model = load_model(settings, own_device())
+    return Sampler(model, settings.seed, team) if model else None
+
+
+def _run_phases(data: Path, output: Path | None, settings: Settings, team: Team) -> Summary:
+    beside_the_photos, device = scene_folder(data) / "geoid", own_device()
     output = output or beside_the_photos
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     folder.refuse_inputs_inside(output, [data, Path(settings.maps or data)])
     with folder.claim(output) as cache_folder:
         if output is beside_the_photos:
             folder.refuse_another_source(output, data)
-        model, network = load_model(settings, device), load_network(settings, device)
+        sampler, network = _load_sampler(settings, team), load_network(settings, device)
 
         cache = Cache(cache_folder)
         capture = read_capture(data, cache, settings.video_frames)
         folder.refuse_inputs_inside(output, [photo.path for photo in capture.photos])
-        predictor = model or GivenMaps(Path(str(settings.maps)), capture.photos)
+        source = sampler or GivenMaps(Path(str(settings.maps)), capture.photos)
 
         scene = build_scene(capture, network, settings, cache, device)
 
-        base = passes.predict(predictor, scene, settings, cache)
-        result, targets = passes.make_consistent(predictor, base, settings, cache)
+        base = passes.predict(source, scene, cache)
+        result, targets = passes.make_consistent(source, base, settings, cache)
 
-        channels = predictor.channels if isinstance(predictor, GivenMaps) else list(CHANNELS)
+        channels = source.channels if isinstance(source, GivenMaps) else list(CHANNELS)
         maps = base.thumbnails(), result.thumbnails()
         before, after = (measure(stage, scene.held_out, channels) for stage in maps)
         cloud = dense_cloud(scene.cameras, scene.geometry, scene.thumbnails)
         geometry = "vggt" if network else "colmap"
         headline = (
-            f"{len(scene.photos)} of {len(capture.photos)} photos; predictor {predictor.name}, "
+            f"{len(scene.photos)} of {len(capture.photos)} photos; predictor {settings.predictor}, "
             f"geometry {geometry}, consistency {settings.consistency}."
         )
         about = {
             "up": estimate_up(scene.cameras, cloud.normals).tolist(),
             "settings": writer.shareable(settings),
-            "model": {"predictor": predictor.name, "geometry": geometry},
+            "model": {"predictor": settings.predictor, "geometry": geometry},
             "figures": {name: {"before": before[name]._asdict(), "after": after[name]._asdict()} for name in before},
         }
 

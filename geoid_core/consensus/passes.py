@@ -4,20 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-import torch
-
-from geoid_core.consensus import fusion, sampling
+from geoid_core.consensus import fusion
+from geoid_core.consensus.sampler import Sampler
+from geoid_core.consensus.sampling import Guidance, InLatentSpace, ThroughTheNetwork
 from geoid_core.consensus.targets import Targets
 from geoid_core.consensus.voxels import Voxels, voxel_consensus
 from geoid_core.dataset.cache import Arrays, Cache, PerView, each_view, fingerprint
-from geoid_core.errors import GeoidError
 from geoid_core.filters import enlarge, enlarge_maps
 from geoid_core.geometry.scene import Scene
 from geoid_core.imaging import Rgb, resize, size_of
 from geoid_core.materials import Maps, from_additive, to_additive
 from geoid_core.predictors.given_maps import GivenMaps
-from geoid_core.predictors.interface import DiffusionPredictor
-from geoid_core.predictors.loading import Predictor
 from geoid_core.settings import Settings
 from geoid_core.workers import in_threads
 
@@ -43,65 +40,66 @@ class Prediction:
             return maps
         return from_additive(to_additive(maps).add_(enlarge(self.corrections[view].change, photo)))
 
+    def thumbnail(self, view: int) -> Maps:
+        return self.maps(view, self.scene.thumbnails[view])
+
     def thumbnails(self) -> PerView[Maps]:
-        return PerView(len(self.native), lambda view: self.maps(view, self.scene.thumbnails[view]))
+        return PerView(len(self.native), self.thumbnail)
 
 
-def predict(predictor: Predictor, scene: Scene, settings: Settings, store: Cache) -> Prediction:
+def predict(source: Sampler | GivenMaps, scene: Scene, store: Cache) -> Prediction:
     """Every view on its own."""
-    if isinstance(predictor, GivenMaps):
-        return Prediction(scene, predictor.of(scene.photos))
-    keys = [(predictor.key, photo.digest, settings.seed) for photo in scene.photos]
-    return _sample_all("Predicting materials", keys, lambda view: None, predictor, scene, settings, store)
+    if isinstance(source, GivenMaps):
+        return Prediction(scene, source.of(scene.photos))
+    keys = [(source.predictor.key, photo.digest, source.seed) for photo in scene.photos]
+    return Prediction(scene, source.sample_all("Predicting materials", scene.photos, keys, store))
 
 
 def make_consistent(
-    predictor: Predictor, base: Prediction, settings: Settings, store: Cache
+    source: Sampler | GivenMaps, base: Prediction, settings: Settings, store: Cache
 ) -> tuple[Prediction, Callable[[int], Targets]]:
     """By the method that the settings name. Also gives each view's consensus of the first pass, to show."""
     targets = partial(dense_targets, base.scene, base.thumbnails())
     if settings.consistency == "none":
         return base, targets
-    if isinstance(predictor, GivenMaps):
+    if isinstance(source, GivenMaps):
         return fuse(base, store), targets
     if settings.consistency == "paper":
-        return guide_by_voxels(predictor, base, settings, store)
-    return fuse(guide_by_fusion(predictor, base, settings, store), store), targets
+        return guide_by_voxels(source, base, settings, store)
+    return fuse(guide_by_fusion(source, base, settings.guidance_window, store), store), targets
 
 
 def guide_by_voxels(
-    predictor: DiffusionPredictor, base: Prediction, settings: Settings, store: Cache
+    sampler: Sampler, base: Prediction, settings: Settings, store: Cache
 ) -> tuple[Prediction, Callable[[int], Targets]]:
     """The paper's second pass, and the targets that it was given."""
-    scene = base.scene
+    scene, pooling = base.scene, (settings.voxel_statistic, settings.reject_outliers)
 
     @cache
     def voxels() -> Voxels:
-        maps = base.thumbnails()
-        return voxel_consensus(scene.cameras, scene.geometry, maps, settings.voxel_statistic, settings.reject_outliers)
+        return voxel_consensus(scene.cameras, scene.geometry, base.thumbnails(), *pooling)
 
     def targets(view: int) -> Targets:
         return voxels().targets(scene.cameras[view], scene.geometry[view])
 
-    key = base.key, settings.guidance_window, settings.voxel_statistic, settings.reject_outliers
-    keys = each_view(("voxels", key), len(scene.photos))
-    guided = _sample_all(
-        "Guided sampling", keys, lambda v: sampling.through_the_network(targets(v)), predictor, scene, settings, store
-    )
-    return guided, targets
+    def guidance(view: int) -> Guidance:
+        return ThroughTheNetwork(targets(view), settings.guidance_window)
+
+    keys = each_view(("voxels", base.key, settings.guidance_window, pooling), len(scene.photos))
+    return Prediction(scene, sampler.sample_all("Guided sampling", scene.photos, keys, store, guidance)), targets
 
 
-def guide_by_fusion(predictor: DiffusionPredictor, base: Prediction, settings: Settings, store: Cache) -> Prediction:
+def guide_by_fusion(sampler: Sampler, base: Prediction, window: float, store: Cache) -> Prediction:
     """A second pass towards the first one, fused."""
-    corrections = _fusion_rounds("Dense targets", TARGET_ROUNDS, base, store)
+    scene, corrections = base.scene, _fusion_rounds("Dense targets", TARGET_ROUNDS, base, store)
 
-    def guidance(view: int) -> sampling.Guidance:
+    def guidance(view: int) -> Guidance:
         maps, (change, trust) = base.native[view], corrections[view]
-        photo = resize(base.scene.photos[view].pixels(predictor.resolution), size_of(maps))
-        return sampling.in_latent_space(Targets(from_additive(to_additive(maps) + enlarge(change, photo)), trust[None]))
+        photo = resize(scene.photos[view].pixels(sampler.predictor.resolution), size_of(maps))
+        return InLatentSpace(Targets(from_additive(to_additive(maps) + enlarge(change, photo)), trust[None]), window)
 
-    keys = each_view(("fusion", corrections.key, settings.guidance_window), len(corrections))
-    return _sample_all("Guided sampling", keys, guidance, predictor, base.scene, settings, store)
+    keys = each_view(("fusion", corrections.key, window), len(corrections))
+    return Prediction(scene, sampler.sample_all("Guided sampling", scene.photos, keys, store, guidance))
 
 
 def fuse(prediction: Prediction, store: Cache) -> Prediction:
@@ -122,9 +120,13 @@ def _fusion_rounds(description: str, rounds: int, prediction: Prediction, store:
 
 
 def _fusion_round(description: str, turn: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
-    scene, maps = prediction.scene, prediction.thumbnails()
+    scene, count = prediction.scene, len(prediction.native)
 
-    def correct(view: int) -> Arrays:
+    def correct_all(views: list[int]) -> Iterator[Arrays]:
+        with store.spilled(in_threads(prediction.thumbnail, range(count))) as maps:
+            yield from in_threads(partial(correct, maps), views)
+
+    def correct(maps: PerView[Maps], view: int) -> Arrays:
         change, trust = fusion.correct(maps[view], dense_targets(scene, maps, view, turn), scene.thumbnails[view])
         so_far = prediction.corrections[view].change if prediction.corrections else 0
         return {"change": (so_far + change).half(), "trust": trust.half()}
@@ -132,31 +134,4 @@ def _fusion_round(description: str, turn: int, prediction: Prediction, store: Ca
     def parse(arrays: Arrays) -> fusion.Correction:
         return fusion.Correction(arrays["change"].float(), arrays["trust"].float())
 
-    return store.per_view(description, each_view(prediction.key, len(maps)), partial(in_threads, correct), parse)
-
-
-def _sample_all(
-    description: str,
-    keys: list,
-    guidance: Callable[[int], sampling.Guidance | None],
-    predictor: DiffusionPredictor,
-    scene: Scene,
-    settings: Settings,
-    store: Cache,
-) -> Prediction:
-    def compute(views: list[int]) -> Iterator[Arrays]:
-        for view in views:
-            photo = scene.photos[view]
-            # A photo's noise follows from its content, not from its place in the list.
-            seed = int(fingerprint((settings.seed, photo.digest))[:15], 16)
-            pixels = photo.pixels(max(2 * predictor.resolution, 1600))
-            try:
-                maps = sampling.sample_maps(predictor, pixels, seed, guidance(view), settings.guidance_window)
-            except torch.OutOfMemoryError:
-                lower = predictor.resolution * 3 // 4
-                raise GeoidError(f"The GPU ran out of memory. Try --resolution {lower}; work so far is kept.") from None
-            if not maps.isfinite().all():
-                raise GeoidError(f"{predictor.name} gave values that are not numbers for {photo.name}.")
-            yield {"maps": maps.half()}
-
-    return Prediction(scene, store.per_view(description, keys, compute, lambda arrays: arrays["maps"].float()))
+    return store.per_view(description, each_view(prediction.key, count), correct_all, parse)

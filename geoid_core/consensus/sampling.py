@@ -1,6 +1,9 @@
 """DDIM sampling of one view, alone or steered towards targets. The model's weights never change."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -19,20 +22,28 @@ LONGEST_STEP = 1.0
 
 Guide = Callable[[Latent, Step], tuple[Latent, Latent]]
 """Given a noisy latent, the clean estimate and the noise to go on from."""
-Guidance = Callable[[DiffusionPredictor, Denoiser], Guide]
+
+
+@dataclass(frozen=True)
+class Guidance(ABC):
+    targets: Targets
+    window: float = 0.8
+    """The share of the steps that is guided, counted from the last."""
+
+    @abstractmethod
+    def guide(self, predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide: ...
 
 
 @torch.no_grad()
-def sample_maps(
-    predictor: DiffusionPredictor, photo: Rgb, seed: int, guidance: Guidance | None = None, window: float = 0.8
-) -> Maps:
-    """Maps at the model's resolution. `guidance` acts on the last `window` of the steps."""
+def sample_maps(predictor: DiffusionPredictor, photo: Rgb, seed: int, guidance: Guidance | None = None) -> Maps:
+    """Maps at the model's resolution."""
     denoiser = predictor.condition(photo)
-    guide = guidance(predictor, denoiser) if guidance else None
-    latent = predictor.temperature * initial_noise(denoiser.latent_shape, seed).to(predictor.device)
+    free = partial(_split, denoiser)
+    guided, window = (guidance.guide(predictor, denoiser), guidance.window) if guidance else (free, 0)
     first_guided = round(len(predictor.schedule) * (1 - window))
+    latent = predictor.temperature * initial_noise(denoiser.latent_shape, seed).to(predictor.device)
     for index, step in enumerate(predictor.schedule):
-        clean, noise = guide(latent, step) if guide and index >= first_guided else _split(denoiser, latent, step)
+        clean, noise = (guided if index >= first_guided else free)(latent, step)
         latent = step.next_signal * clean + (1 - step.next_signal**2) ** 0.5 * noise
     return predictor.to_dataset(denoiser.decode(latent)).cpu()
 
@@ -42,14 +53,14 @@ def initial_noise(shape: tuple[int, ...], seed: int) -> Latent:
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
-def through_the_network(targets: Targets) -> Guidance:
+class ThroughTheNetwork(Guidance):
     """The paper's guidance: one step down the gradient of a Huber loss, through the decoder and the denoiser."""
 
-    def guidance(predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide:
-        def guide(latent: Latent, step: Step) -> tuple[Latent, Latent]:
+    def guide(self, predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide:
+        def guided(latent: Latent, step: Step) -> tuple[Latent, Latent]:
             with torch.enable_grad():
                 free = latent.detach().requires_grad_()
-                loss = consensus_loss(predictor, denoiser.decode(denoiser.clean(free, step)), targets)
+                loss = consensus_loss(predictor, denoiser.decode(denoiser.clean(free, step)), self.targets)
                 # A mean over all pixels has gradients that half precision would round to zero.
                 scale = float(latent.numel())
                 gradient = torch.autograd.grad(loss * scale, free)[0].nan_to_num(0, 0, 0) / scale
@@ -58,29 +69,25 @@ def through_the_network(targets: Targets) -> Guidance:
             polyak *= (limit / polyak.square().mean().sqrt()).clamp(max=1)
             return _split(denoiser, latent - polyak, step)
 
-        return guide
-
-    return guidance
+        return guided
 
 
-def in_latent_space(targets: Targets) -> Guidance:
+class InLatentSpace(Guidance):
     """Guidance with no backward pass: encode the targets once, and blend each clean estimate towards them.
 
     The targets must be whole maps at the model's resolution, with one weight in 0..1. The last step is left to the
     model, which removes the seams and carries the change into the parts that no other view saw.
     """
 
-    def guidance(predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide:
-        wanted = denoiser.encode(predictor.from_dataset(targets.maps).to(predictor.device))
-        weight = resize(targets.weight, size_of(wanted)).to(wanted)
+    def guide(self, predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide:
+        wanted = denoiser.encode(predictor.from_dataset(self.targets.maps).to(predictor.device))
+        weight = resize(self.targets.weight, size_of(wanted)).to(wanted)
 
-        def guide(latent: Latent, step: Step) -> tuple[Latent, Latent]:
+        def guided(latent: Latent, step: Step) -> tuple[Latent, Latent]:
             clean, noise = _split(denoiser, latent, step)
             return clean if step == predictor.schedule[-1] else clean.lerp(wanted, weight), noise
 
-        return guide
-
-    return guidance
+        return guided
 
 
 def consensus_loss(predictor: DiffusionPredictor, native: Maps, targets: Targets) -> Float[Tensor, ""]:

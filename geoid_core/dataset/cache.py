@@ -5,9 +5,11 @@ This is what lets an interrupted run go on, and what keeps memory from growing w
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -110,6 +112,16 @@ class Cache:
             for arrays, view in zip(track(compute(missing), description, len(missing)), missing, strict=True):
                 _save(arrays, paths[view])
         return PerView(len(paths), lambda view: parse(_load(paths[view])), fingerprint([path.name for path in paths]))
+
+    @contextmanager
+    def spilled(self, values: Iterable[Tensor]) -> Iterator[PerView[Tensor]]:
+        """On disk until the block ends: for what is needed many times, too costly to redo and too large to hold."""
+        with TemporaryDirectory(dir=self.root) as folder:
+            paths: list[Path] = []
+            for value in values:
+                paths.append(Path(folder, str(len(paths))))
+                paths[-1].write_bytes(save({"value": value.contiguous()}))
+            yield PerView(len(paths), lambda view: _load(paths[view])["value"])
 
     def drop_unused(self) -> None:
         for path in set(self.root.iterdir()) - self._used:

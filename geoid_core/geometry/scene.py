@@ -55,7 +55,7 @@ def build_scene(
     capture: Capture, network: vggt.Network | None, settings: Settings, cache: Cache, device: torch.device
 ) -> Scene:
     estimates = _vggt_estimates(network, capture.photos, settings, cache, device) if network else None
-    views, cameras, all_tracks = _place_cameras(capture, estimates, settings.seed, cache)
+    views, cameras, all_tracks = place_cameras(capture, estimates, settings.seed, cache)
     photos = [capture.photos[view] for view in views]
     tracks, held_out = all_tracks.split()
     thumbnails = cache.per_view(
@@ -109,7 +109,7 @@ def _vggt_estimates(
     return cache.per_view("Running VGGT", each_view(key, len(photos)), compute, parse)
 
 
-def _place_cameras(
+def place_cameras(
     capture: Capture, estimates: PerView[vggt.Estimate] | None, seed: int, cache: Cache
 ) -> tuple[list[int], list[Camera], Tracks]:
     """The photos that have cameras, by index; their cameras; and their tracks."""

@@ -17,8 +17,6 @@ from geoid_core.progress import listed, track
 class GivenMaps:
     """Checks on construction that every photo has a readable map of its shape in each channel that is there at all."""
 
-    name = "maps"
-
     def __init__(self, folder: Path, photos: Sequence[Photo]) -> None:
         self.channels = [channel for channel in CHANNELS if (folder / channel).is_dir()]
         if not self.channels:

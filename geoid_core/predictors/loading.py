@@ -4,13 +4,10 @@ import torch
 
 from geoid_core.errors import GeoidError
 from geoid_core.predictors import marigold, rgbx
-from geoid_core.predictors.given_maps import GivenMaps
 from geoid_core.predictors.interface import DiffusionPredictor
 from geoid_core.predictors.lite import Lite
 from geoid_core.progress import warn
 from geoid_core.settings import Settings
-
-Predictor = DiffusionPredictor | GivenMaps
 
 
 def load_model(settings: Settings, device: torch.device) -> DiffusionPredictor | None:

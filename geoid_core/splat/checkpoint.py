@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from geoid_core.devices import own_device
 from geoid_core.errors import GeoidError
 from geoid_core.splat.model import SplatScene
 from geoid_core.splat.rasterise import check_back_end
@@ -23,7 +24,7 @@ def load_scene(config: Path) -> SplatScene:
     newest = max(folder.glob("step-*.ckpt"), default=None)
     if newest is None:
         raise GeoidError(f"There is no checkpoint in {folder}.")
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = own_device()
     check_back_end(device)
     try:
         state = torch.load(newest, map_location="cpu", weights_only=True)["pipeline"]

@@ -60,7 +60,7 @@ class Process:
             )
             for channel, before in summary.before.items():
                 after = summary.after[channel].mad
-                change = f"  ({after / before.mad - 1:+.0%})" if before.mad else ""
+                change = f"  ({after / before.mad - 1:+.0%})" if round(before.mad, 4) else ""
                 say(f"  {channel:<12} {before.mad:.4f} -> {after:.4f}{change}")
             say(f"Report: {summary.output / 'report.html'}")
             say(f"Next:   {shlex.join(['ns-train', 'geoid-splat', '--data', str(summary.output)])}")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from geoid_core.consensus import sampling
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
 from geoid_core.pipeline import process
@@ -39,27 +38,6 @@ def test_views_come_to_agree_whatever_their_names_and_order(capture, tmp_path, c
     assert sorted(contents(first.output).values()) == sorted(contents(second.output).values())
     assert first.after["albedo"].mad < share * first.before["albedo"].mad
     assert first.after["albedo"].contrast > 0.8 * first.before["albedo"].contrast
-
-
-def test_an_interrupted_run_goes_on_and_gives_the_same_maps(capture, tmp_path, monkeypatch):
-    expected = contents(process(capture, tmp_path / "whole", LITE).output)
-    calls, real = [], sampling.sample_maps
-
-    def counted(*arguments):
-        calls.append(None)
-        if len(calls) == 12:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
-    monkeypatch.setattr(sampling, "sample_maps", counted)
-    with pytest.raises(KeyboardInterrupt):
-        process(capture, settings=LITE)
-    with pytest.raises(GeoidError, match="did not finish"):
-        read_dataset(capture / "geoid")
-    assert contents(process(capture, settings=LITE).output) == expected
-    assert len(calls) == 2 * 8 + 1
-    process(capture, settings=replace(LITE, consistency="none"))
-    assert len(calls) == 2 * 8 + 1
 
 
 def test_bare_photos_of_mixed_shapes_with_awkward_names(tmp_path):

@@ -7,7 +7,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.pipeline import process
 from geoid_core.predictors.marigold import Marigold
 from geoid_core.settings import Settings
-from tests.tiny_marigold import TARGETS, tiny_pipeline
+from training.tiny_marigold import TARGETS, tiny_pipeline
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -41,9 +41,7 @@ def test_guidance_lowers_its_loss_and_leaves_the_weights(dtype):
     predictor = Marigold(pipeline, DEVICE, 10, None, 2.2)
     weights = [parameter.clone() for parameter in pipeline.unet.parameters()]
     targets = Targets(sampling.sample_maps(predictor, photo, 1), (torch.rand(1, 48, 64) < 0.5).float())
-    plain, guided = (
-        sampling.sample_maps(predictor, photo, 2, g) for g in (None, sampling.through_the_network(targets))
-    )
+    plain, guided = (sampling.sample_maps(predictor, photo, 2, g) for g in (None, sampling.ThroughTheNetwork(targets)))
     before, after = (sampling.consensus_loss(predictor, predictor.from_dataset(m), targets) for m in (plain, guided))
     assert guided.isfinite().all()
     assert after < 0.8 * before

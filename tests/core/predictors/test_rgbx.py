@@ -9,7 +9,7 @@ from geoid_core.consensus import sampling
 from geoid_core.consensus.targets import Targets
 from geoid_core.predictors.loading import load_model
 from geoid_core.settings import Settings
-from tests.tiny_marigold import tiny_pipeline
+from training.tiny_marigold import tiny_pipeline
 
 
 @torch.no_grad()
@@ -43,6 +43,6 @@ def test_each_channel_is_sampled_as_upstream_does(tmp_path, capsys):
     assert torch.allclose(srgb_to_linear(maps[:3]), expected[0], atol=1e-4)
     assert torch.allclose(maps[3:], torch.stack([expected[1][0], expected[2][0]]), atol=1e-4)
 
-    guidance = sampling.through_the_network(Targets(maps, torch.ones(1, 48, 64)))
+    guidance = sampling.ThroughTheNetwork(Targets(maps, torch.ones(1, 48, 64)))
     plain, guided = (sampling.sample_maps(predictor, photo, 2, g) for g in (None, guidance))
     assert (guided - maps).abs().mean() < 0.95 * (plain - maps).abs().mean()

@@ -11,7 +11,7 @@ TARGETS = {
 }
 
 
-def tiny_pipeline(targets=TARGETS, channels=(12, 8)):
+def tiny_pipeline(targets: dict = TARGETS, channels: tuple[int, int] = (12, 8)) -> MarigoldIntrinsicsPipeline:
     torch.manual_seed(0)
     small = {"layers_per_block": 1, "norm_num_groups": 4}
     unet = UNet2DConditionModel(

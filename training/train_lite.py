@@ -19,22 +19,60 @@ from training.photos import Views, load_views, photograph
 BATCHES = [(9, (160, 128)), (9, (160, 128)), (5, (240, 176)), (10, (128, 144))]
 """How many photos of which size, in turn. Small ones are cheap; large ones teach the attention a whole picture."""
 HELD_OUT = 96
+ROUGHNESS_CLASSES = 12
+WEIGHTS = {
+    "albedo": 1,
+    "slopes": 2,
+    "roughness": 0.5,
+    "metal": 0.4,
+    "roughness class": 0.6,
+    "metal class": 1,
+    "noise": 1,
+}
 
 
-def losses(network: LiteNetwork, views: Views, size: Size) -> Float[Tensor, "4"]:
-    """The encoder's error on albedo, roughness and metallicity, and the denoiser's."""
-    photo, maps, weight = photograph(views, size)
-    state, weight = state_from_maps(F.avg_pool2d(maps, 2), F.avg_pool2d(photo, 2)), F.avg_pool2d(weight, 2)
-    phase = (torch.arange(len(views)) + torch.rand(())).div(len(views)).view(-1, 1, 1, 1) ** 1.5 * 0.98
-    signal, sigma = torch.sin(phase * math.pi / 2), torch.cos(phase * math.pi / 2)
-    with torch.autocast("cpu", torch.bfloat16):
-        condition = network.condition(photo)
-        clean = network.clean(signal * state + sigma * torch.randn_like(state), signal, condition)
-    error = condition.estimate - state
-    # The scene's overall brightness cannot be told from a photo; counted in full, it drowns what can be learned.
-    offset = (error[:, :3] * weight).mean((1, 2, 3), True) / weight.mean((1, 2, 3), True)
-    parts = [error[:, :3] - 0.5 * offset, error[:, 3:4], error[:, 4:], (clean - state) * (0.4 + 0.6 / sigma)]
-    return torch.stack([(part**2 * weight).mean() for part in parts])
+class Student(torch.nn.Module):
+    """The network, with a head that only training uses.
+
+    Most of a squared error in roughness is what no photo shows. Sorting it into classes gives the encoder a far
+    cleaner signal, and the same goes for metal, which is rare.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.network = LiteNetwork()
+        self.classes = torch.nn.Conv2d(self.network.narrow[1], ROUGHNESS_CLASSES + 1, 1)
+
+    def forward(self, views: Views, size: Size) -> Float[Tensor, "losses"]:
+        """In the order of WEIGHTS."""
+        photo, maps, weight = photograph(views, size)
+        state, weight = state_from_maps(F.avg_pool2d(maps, 2), F.avg_pool2d(photo, 2)), F.avg_pool2d(weight, 2)
+        phase = (torch.arange(len(views)) + torch.rand(())).div(len(views)).view(-1, 1, 1, 1) ** 1.5 * 0.98
+        signal, sigma = torch.sin(phase * math.pi / 2), torch.cos(phase * math.pi / 2)
+        with torch.autocast("cpu", torch.bfloat16):
+            condition = self.network.condition(photo)
+            clean = self.network.clean(signal * state + sigma * torch.randn_like(state), signal, condition)
+            logits = self.classes(condition.features[1]).float()
+
+        error = condition.estimate - state
+        # The scene's overall brightness cannot be told from a photo; counted in full, it drowns what can be learned.
+        offset = (error[:, :3] * weight).mean((1, 2, 3), True) / weight.mean((1, 2, 3), True)
+        coarse_error, coarse_weight = F.avg_pool2d(error[:, :3] * weight, 2), F.avg_pool2d(weight, 2)
+        # Shading left on a surface shows as a slope in the error, which does not depend on the surface's level.
+        slopes = [F.avg_pool2d(coarse_error, block).diff(dim=axis).abs().mean() for block in (1, 4) for axis in (2, 3)]
+        roughness, metallicity = F.avg_pool2d(maps[:, 3:], 4).clamp(0, 1).split(1, 1)
+        centres = torch.linspace(0, 1, ROUGHNESS_CLASSES)[:, None, None]
+        classes = torch.softmax(-(((roughness - centres) * ROUGHNESS_CLASSES) ** 2), 1)
+        return torch.stack(
+            [
+                ((error[:, :3] - 0.5 * offset).abs() * weight).mean(),
+                torch.stack(slopes).mean(),
+                *(error[:, 3:] ** 2 * weight).mean((0, 2, 3)),
+                -(logits[:, 1:].log_softmax(1) * classes * coarse_weight).sum(1).mean(),
+                F.binary_cross_entropy_with_logits(logits[:, :1], metallicity, coarse_weight),
+                (((clean - state) * (0.4 + 0.6 / sigma)) ** 2 * weight).mean(),
+            ]
+        )
 
 
 def main() -> None:
@@ -48,13 +86,14 @@ def main() -> None:
     views = load_views(args.views)
     held_out, views = views[:HELD_OUT], views[HELD_OUT:]
     torch.manual_seed(0)
-    network = LiteNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    student = Student().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = student.network
     if args.start_from:
         network.load_state_dict(load_file(args.start_from), strict=False)
-    hidden = {name for name, p in network.named_parameters() if p.ndim > 1 and name.startswith(("encoder", "denoiser"))}
-    muon = Muon([p for name, p in network.named_parameters() if name in hidden], lr=0.01)
-    adam = torch.optim.AdamW([p for name, p in network.named_parameters() if name not in hidden], betas=(0.9, 0.98))
-    parts = {"network": network, "muon": muon, "adam": adam}
+    hidden = [p for p in (*network.encoder.parameters(), *network.denoiser.parameters()) if p.ndim > 1]
+    muon = Muon(hidden, lr=0)
+    adam = torch.optim.AdamW([p for p in student.parameters() if p not in set(hidden)], betas=(0.9, 0.98))
+    parts = {"student": student, "muon": muon, "adam": adam}
 
     checkpoint, first = args.weights.with_suffix(".checkpoint"), 0
     if checkpoint.exists():
@@ -65,20 +104,20 @@ def main() -> None:
 
     start = time.monotonic()
     for step in range(first + 1, args.steps + 1):
-        rate = min(step / 100, 1, 1.5 * (1.01 - step / args.steps))
-        muon.param_groups[0]["lr"], adam.param_groups[0]["lr"] = 0.006 * rate, 0.001 * rate
+        rate = min(step / 100, 1, 1.3 * (1.01 - step / args.steps))
+        muon.param_groups[0]["lr"], adam.param_groups[0]["lr"] = 0.005 * rate, 0.001 * rate
         torch.manual_seed(step)
-        network.zero_grad()
+        student.zero_grad()
         count, size = BATCHES[step % len(BATCHES)]
-        loss = losses(network, views[torch.randint(len(views), (count,))], size)
-        (loss @ torch.tensor([2, 0.8, 0.5, 1])).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        loss = student(views[torch.randint(len(views), (count,))], size)
+        (loss @ torch.tensor([*WEIGHTS.values()])).backward()
+        torch.nn.utils.clip_grad_norm_(student.parameters(), 1.0)
         muon.step()
         adam.step()
         if step % 250 == 0 or step == args.steps:
             torch.manual_seed(0)
             with torch.no_grad():
-                check = torch.stack([losses(network, batch, (256, 192)) for batch in held_out.split(8)]).mean(0)
+                check = torch.stack([student(batch, (256, 192)) for batch in held_out.split(8)]).mean(0)
             print(
                 f"step {step}, {time.monotonic() - start:.0f} s, held-out losses {check.numpy().round(4)}", flush=True
             )

@@ -30,6 +30,15 @@ class FusedAdamConfig(AdamOptimizerConfig):
 
 
 class GeoidTrainer(Trainer):
+    def train_iteration(self, step: int) -> Any:
+        try:
+            return super().train_iteration(step)
+        except torch.OutOfMemoryError:
+            raise SystemExit(
+                "Error: The GPU ran out of memory. Lower --pipeline.model.most-gaussians or "
+                "--pipeline.datamanager.dataparser.long-side."
+            ) from None
+
     def save_checkpoint(self, step: int) -> None:
         """Written aside and then moved: every loader takes the newest file, and must never find half of one."""
         final, self.checkpoint_dir = self.checkpoint_dir, self.base_dir / ".saving"  # type: ignore[has-type]

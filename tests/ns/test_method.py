@@ -1,12 +1,14 @@
 """Nerfstudio's own commands, and `geoid render`, on one short training run and from another working directory."""
 
 import json
+from unittest.mock import Mock
 
 import av
 import numpy as np
 import pytest
 import torch
 import trimesh
+from nerfstudio.engine.trainer import Trainer
 from PIL import Image
 
 from geoid_core.camera import FLIP_YZ
@@ -15,7 +17,7 @@ from geoid_core.imaging import from_pil
 from geoid_core.splat.checkpoint import load_scene
 from geoid_core.splat.gaussians import draw
 from geoid_ns.cli import main
-from geoid_ns.method.config import geoid_splat
+from geoid_ns.method.config import GeoidTrainer, geoid_splat
 from tests.commands import call, ns_train
 from tests.synthetic import arc, psnr, shoot
 
@@ -162,3 +164,9 @@ def test_a_strangers_run_executes_nothing(run, tmp_path):
     torch.save({"pipeline": Trap()}, run.parent / "nerfstudio_models/step-999999999.ckpt")
     with pytest.raises(SystemExit, match="not a checkpoint of geoid-splat"):
         main(arguments)
+
+
+def test_a_full_gpu_names_the_settings_to_lower(monkeypatch):
+    monkeypatch.setattr(Trainer, "train_iteration", Mock(side_effect=torch.OutOfMemoryError))
+    with pytest.raises(SystemExit, match=r"--pipeline\.model\.most-gaussians"):
+        object.__new__(GeoidTrainer).train_iteration(0)

@@ -9,13 +9,12 @@ import torch
 
 T = TypeVar("T")
 R = TypeVar("R")
-MOST_THREADS = 8
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def in_threads(work: Callable[[T], R], items: Iterable[T], most: int = 8) -> Iterator[R]:
     """Like `map`, with one core for each item. It runs only a few items ahead, so results do not pile up."""
     threads = torch.get_num_threads()
-    workers, pending = min(threads, MOST_THREADS), deque[Future[R]]()
+    workers, pending = min(threads, most), deque[Future[R]]()
     torch.set_num_threads(1)
     try:
         with ThreadPoolExecutor(workers) as pool:

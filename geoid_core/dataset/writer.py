@@ -1,6 +1,7 @@
 """Writes the dataset that docs/formats.md describes."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -24,6 +25,8 @@ from geoid_core.workers import in_threads
 
 TRAINING_SIDE = 1600
 """Nerfstudio looks for halved copies of photos that are longer than this."""
+PIXELS_AT_ONCE = 25_000_000
+"""Enlarging maps takes about 100 bytes a pixel, so large photos get fewer threads."""
 
 
 def write_frames(
@@ -57,7 +60,8 @@ def write_frames(
         return {"source_name": photo.name, **files, **camera_entries(scene.cameras[view])}
 
     views = sorted(range(len(stems)), key=lambda view: scene.photos[view].name)
-    frames = list(track(in_threads(write, views), "Writing maps", len(views)))
+    at_once = min(max(PIXELS_AT_ONCE // max(math.prod(photo.size) for photo in scene.photos), 1), 8)
+    frames = list(track(in_threads(write, views, at_once), "Writing maps", len(views)))
     return {scene.photos[view].path: frame for view, frame in zip(views, frames, strict=True)}
 
 

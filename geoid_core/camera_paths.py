@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from geoid_core.camera import FLIP_YZ, Camera
 from geoid_core.capture.photos import locate_photo, open_image
@@ -13,6 +14,8 @@ from geoid_core.rotations import Similarity
 from geoid_core.transforms_json import frame_camera, read_json, read_transforms, relative_path
 
 LONGEST_SIDE = 8192
+WIDEST_GAP = math.radians(100)
+"""Between two cameras, for a turntable to cross."""
 
 
 def read_cameras(path: Path, model_from_dataset: Similarity) -> dict[str, Camera]:
@@ -37,12 +40,11 @@ def read_cameras(path: Path, model_from_dataset: Similarity) -> dict[str, Camera
 
 
 def turntable(cameras: Sequence[Camera], frames: int, upright_from_model: np.ndarray) -> dict[str, Camera]:
-    """Once round the middle of the scene, at the cameras' usual height and distance, starting by the first."""
+    """At the cameras' usual height and distance: once round the scene, or to and fro if they saw only one side."""
     first, positions = cameras[0], np.array([upright_from_model @ camera.position for camera in cameras])
     radius, height = max(np.median(np.hypot(*positions.T[:2])), 0.1), np.median(positions[:, 2])
     path = {}
-    for index in range(frames):
-        angle = math.atan2(positions[0, 1], positions[0, 0]) + 2 * math.pi * index / frames
+    for index, angle in enumerate(_sweep(np.arctan2(positions[:, 1], positions[:, 0]), frames)):
         eye = np.array([radius * math.cos(angle), radius * math.sin(angle), height])
         forward, right = -eye / np.linalg.norm(eye), np.array([-math.sin(angle), math.cos(angle), 0])
         pose = np.vstack(
@@ -50,6 +52,15 @@ def turntable(cameras: Sequence[Camera], frames: int, upright_from_model: np.nda
         )
         path[f"{index:05}"] = Camera(*first.size, first.fx, first.fy, first.width / 2, first.height / 2, pose)
     return path
+
+
+def _sweep(bearings: Float[np.ndarray, "cameras"], frames: int) -> Float[np.ndarray, "frames"]:
+    phase, ordered = 2 * math.pi * np.arange(frames) / frames, np.sort(bearings)
+    gaps = np.diff(ordered, append=ordered[0] + 2 * math.pi)
+    if gaps.max() < WIDEST_GAP:
+        return bearings[0] + phase
+    half = math.pi - gaps.max() / 2
+    return ordered[gaps.argmax()] - half + 0.9 * half * np.sin(phase)
 
 
 def _viewer_path(content: dict, path: Path) -> dict[str, Camera]:

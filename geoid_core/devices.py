@@ -36,6 +36,14 @@ class Team:
     rank: int = 0
     size: int = 1
 
+    def agree_on(self, value: Job) -> Job:
+        """The first process's, on every process."""
+        if self.rank > 0:
+            return _receive(0)
+        for rank in range(1, self.size):
+            _send(value, rank)
+        return value
+
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
         """Like `map`, with one job at a time on each process. The others must be in `serve`, with the same `work`."""
         waiting = iter(jobs)
@@ -70,7 +78,7 @@ def join_team() -> Iterator[Team]:
         yield Team()
         return
     dist.init_process_group("gloo", timeout=PATIENCE)
-    if dist.get_rank() == 0 and torch.cuda.is_available():
+    if dist.get_rank() == 0 and torch.cuda.is_available() and torch.get_num_threads() == 1:
         # torchrun leaves each process one thread, but only this one has work for the cores.
         torch.set_num_threads(len(os.sched_getaffinity(0)))
     try:

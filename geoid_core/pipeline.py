@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from geoid_core.capture.sources import read_capture, scene_folder
+from geoid_core.capture.sources import find_source, read_capture
 from geoid_core.consensus import passes
 from geoid_core.consensus.metrics import Agreement, measure
 from geoid_core.consensus.sampler import Sampler
@@ -16,7 +16,7 @@ from geoid_core.geometry.scene import build_scene, load_network
 from geoid_core.materials import CHANNELS
 from geoid_core.predictors.given_maps import GivenMaps
 from geoid_core.predictors.loading import load_model
-from geoid_core.progress import console
+from geoid_core.progress import console, say
 from geoid_core.settings import Settings
 
 
@@ -32,26 +32,29 @@ class Summary:
 def process(data: Path, output: Path | None = None, settings: Settings = Settings()) -> Summary:
     """Raises GeoidError for anything that the user can put right. Under torchrun, every process calls this."""
     with join_team() as team:
+        settings = team.agree_on(settings)
         if team.rank > 0:
             console.quiet = True
             sampler = _load_sampler(settings, team)
-            return team.serve(lambda job: sampler and sampler.sample(job))
-        summary = _run_phases(data, output, settings, team)
+            return team.serve(sampler.sample if sampler else lambda job: None)
+        summary = _run_phases(find_source(data), output, settings, team)
         team.dismiss(summary)
         return summary
 
 
 def _load_sampler(settings: Settings, team: Team) -> Sampler | None:
-    model = load_model(settings, own_device())
-    return Sampler(model, settings.seed, team) if model else None
+    if not (model := load_model(settings, own_device())):
+        return None
+    if team.size > 1:
+        say(f"Sampling on {team.size} processes.")
+    return Sampler(model, settings.seed, team)
 
 
-def _run_phases(data: Path, output: Path | None, settings: Settings, team: Team) -> Summary:
-    beside_the_photos, device = scene_folder(data) / "geoid", own_device()
-    output = output or beside_the_photos
+def _run_phases(data: Path, chosen_output: Path | None, settings: Settings, team: Team) -> Summary:
+    output, device = chosen_output or (data if data.is_dir() else data.parent) / "geoid", own_device()
     folder.refuse_inputs_inside(output, [data, Path(settings.maps or data)])
     with folder.claim(output) as cache_folder:
-        if output is beside_the_photos:
+        if not chosen_output:
             folder.refuse_another_source(output, data)
         sampler, network = _load_sampler(settings, team), load_network(settings, device)
 

@@ -31,7 +31,7 @@ def warn(text: str) -> None:
 def bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields the function that advances it. A long stage also says how long it will take, for logs that show no bar."""
     columns = "{task.description:<24}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, speed_estimate_period=3600) as progress:
+    with Progress(*columns, console=console, speed_estimate_period=3600, disable=not total) as progress:
         task, forecast = progress.add_task(description, total=total), Forecast(total)
 
         def advance(count: int) -> None:
@@ -64,8 +64,9 @@ class Forecast:
         self.timed += count
         if self.given or now - self.start < 5:
             return None
-        self.given = True
-        return round((now - self.start) / self.timed * self.left / 60)
+        minutes = round((now - self.start) / self.timed * self.left / 60)
+        self.given = minutes > 0
+        return minutes
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

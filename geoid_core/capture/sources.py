@@ -29,15 +29,21 @@ class Capture:
     """Nerfstudio's lists of training and test photos."""
 
 
-def scene_folder(data: Path) -> Path:
+def find_source(data: Path) -> Path:
+    """`data` itself, or the video in a folder that has no other media."""
     if not data.exists():
         raise GeoidError(f"{data} does not exist.")
-    return data if data.is_dir() else data.parent
+    if data.is_file() or any(is_image(path) or path.name in ("images", "transforms.json") for path in data.iterdir()):
+        return data
+    videos = [path for path in data.iterdir() if path.suffix.lower() in video.SUFFIXES and path.name[0] != "."]
+    if len(videos) > 1:
+        raise GeoidError(f"{data} holds several videos. Give one of them as --data.")
+    return videos[0] if videos else data
 
 
 def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
     """With cameras, photos are ordered by content, so that neither their names nor their order changes a result."""
-    if data.is_file():
+    if (data := find_source(data)).is_file():
         if data.suffix.lower() == ".json":
             return _from_transforms(data)
         if data.suffix.lower() not in video.SUFFIXES:
@@ -51,9 +57,6 @@ def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
     deep = (data / "images").is_dir()
     files = _image_files(data / "images" if deep else data, deep=deep)
     if not files:
-        videos = [path for path in data.iterdir() if path.suffix.lower() in video.SUFFIXES and path.name[0] != "."]
-        if len(videos) == 1:
-            return read_capture(videos[0], cache, video_frames)
         raise GeoidError(f"There are no photos in {data} or in its images/ folder.")
     model = colmap_model.find_largest(data)
     if model is None:

@@ -10,7 +10,7 @@ from geoid_core.geometry.tracks import Tracks
 from geoid_core.imaging import sample
 from geoid_core.materials import CHANNELS, Maps
 
-FEWEST_VIEWS, FEWEST_TRACKS = 3, 10
+SHORTEST_TRACK, FEWEST_TRACKS = 3, 10
 
 
 class Agreement(NamedTuple):
@@ -23,7 +23,7 @@ class Agreement(NamedTuple):
 
 
 def long_tracks(tracks: Tracks) -> Tracks:
-    return tracks.where(tracks.point.bincount()[tracks.point] >= FEWEST_VIEWS)
+    return tracks.where(tracks.point.bincount()[tracks.point] >= SHORTEST_TRACK)
 
 
 def measure(maps: Sequence[Maps], tracks: Tracks, channels: Sequence[str]) -> dict[str, Agreement]:

@@ -8,7 +8,7 @@ import torch
 
 from geoid_core.capture.photos import Photo
 from geoid_core.consensus import sampling
-from geoid_core.dataset.cache import Arrays, Cache, PerView, fingerprint
+from geoid_core.dataset.cache import COSTLY, Arrays, Cache, PerView, fingerprint
 from geoid_core.devices import Team
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb
@@ -46,7 +46,7 @@ class Sampler:
         def compute(views: list[int]) -> Iterator[Arrays]:
             return self.team.map(self.sample, map(job, views))
 
-        return store.per_view(description, keys, compute, lambda arrays: arrays["maps"].float())
+        return store.per_view(description, keys, compute, lambda arrays: arrays["maps"].float(), f"{COSTLY}samples")
 
     def sample(self, job: Job) -> Arrays:
         try:

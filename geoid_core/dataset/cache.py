@@ -24,6 +24,8 @@ Arrays = dict[str, Tensor]
 
 REVISION = 1
 """Raise it when a stage computes something else from the same inputs."""
+COSTLY = "costly-"
+"""Starts the names of the stages that outlive a run with other settings: small results of hours of work."""
 
 
 def fingerprint(key: object) -> str:
@@ -83,7 +85,7 @@ class Cache:
         self._used.add(path := self.root / f"{stage}-{fingerprint(key)}")
         return path
 
-    def folder(self, stage: str, key: object, fill: Callable[[Path], None]) -> Path:
+    def folder(self, stage: str, key: object, fill: Callable[[Path], object]) -> Path:
         path = self.path(stage, key)
         if not path.exists():
             partial = path.with_suffix(".partial")
@@ -105,9 +107,10 @@ class Cache:
         keys: Sequence[object],
         compute: Callable[[list[int]], Iterator[Arrays]],
         parse: Callable[[Arrays], T],
+        stage: str | None = None,
     ) -> PerView[T]:
         """`compute` is given the views that are not stored yet, and yields theirs in that order."""
-        paths = [self.path(description.lower().replace(" ", "-"), key) for key in keys]
+        paths = [self.path(stage or description.lower().replace(" ", "-"), key) for key in keys]
         if missing := [view for view, path in enumerate(paths) if not path.exists()]:
             for arrays, view in zip(track(compute(missing), description, len(missing)), missing, strict=True):
                 _save(arrays, paths[view])
@@ -124,7 +127,7 @@ class Cache:
             yield PerView(len(paths), lambda view: _load(paths[view])["value"])
 
     def drop_unused(self) -> None:
-        for path in set(self.root.iterdir()) - self._used:
+        for path in set(self.root.iterdir()) - self._used - set(self.root.glob(f"{COSTLY}*")):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

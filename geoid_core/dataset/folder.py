@@ -47,15 +47,23 @@ def claim(folder: Path) -> Iterator[Path]:
                 folder.rmdir()
 
 
+def made_from(folder: Path, data: Path) -> bool:
+    record = folder / STATE / "source"
+    return record.exists() and record.read_bytes() == _source_name(data)
+
+
 def refuse_another_source(folder: Path, data: Path) -> None:
     """Videos and JSON files in one folder share a default output. One must not replace another's dataset."""
-    record, name = (
-        folder / STATE / "source",
-        os.fsencode(data.name if data.is_file() and data.name != INDEX else "its folder"),
-    )
-    if record.exists() and (earlier := record.read_bytes()) != name:
-        raise GeoidError(f"{folder} holds the dataset of {os.fsdecode(earlier)}. Give an --output-dir for this one.")
-    record.write_bytes(name)
+    record = folder / STATE / "source"
+    if (folder / INDEX).exists() and record.exists() and not made_from(folder, data):
+        earlier = os.fsdecode(record.read_bytes())
+        raise GeoidError(f"{folder} holds the dataset of {earlier}. Give an --output-dir for this one.")
+    with atomic(record) as partial:
+        partial.write_bytes(_source_name(data))
+
+
+def _source_name(data: Path) -> bytes:
+    return os.fsencode(data.name if data.is_file() and data.name != INDEX else "its folder")
 
 
 def refuse_inputs_inside(folder: Path, inputs: Iterable[Path]) -> None:

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from geoid_core.camera import Camera
 from geoid_core.capture.photos import open_image
-from geoid_core.dataset.folder import INDEX, is_ours
+from geoid_core.dataset.folder import INDEX, is_ours, made_from
 from geoid_core.errors import GeoidError
 from geoid_core.geometry.cloud import estimate_up
 from geoid_core.imaging import same_shape
@@ -62,6 +62,10 @@ def find_dataset(path: Path | None) -> Path:
             there = listed(str(file.parent) for file in found) or "none"
             raise GeoidError(f"Name a dataset with --data. Processed datasets in this folder: {there}.")
         return found.pop().resolve()
+    if path.is_file() and path.suffix.lower() != ".json":  # a video, whose dataset is beside it
+        if not made_from(path.parent / "geoid", path):
+            raise _no_maps(path)
+        path = path.parent / "geoid"
     for file in (path, path / "geoid" / INDEX, path / INDEX):
         if file.is_file():
             return file.resolve()

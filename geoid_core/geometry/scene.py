@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ import torch
 from geoid_core.camera import Camera
 from geoid_core.capture.photos import Photo
 from geoid_core.capture.sources import FEWEST_VIEWS, Capture
-from geoid_core.dataset.cache import Arrays, Cache, PerView, each_view, weights_key
+from geoid_core.dataset.cache import COSTLY, Arrays, Cache, PerView, each_view, weights_key
 from geoid_core.errors import GeoidError
 from geoid_core.geometry import sparse, stereo, vggt
 from geoid_core.geometry.depth import RawDepth, ViewGeometry
@@ -46,7 +47,7 @@ def load_network(settings: Settings, device: torch.device) -> vggt.Network | Non
     if settings.geometry == "vggt" or (settings.geometry == "auto" and device.type == "cuda" and vggt.is_installed()):
         say("Geometry: VGGT.")
         return vggt.load(settings.vggt_weights, device)
-    reason = " (VGGT is not installed)" if device.type == "cuda" else " (VGGT needs a GPU)"
+    reason = " (VGGT is not installed)" if device.type == "cuda" else " (VGGT is slow without a GPU)"
     say(f"Geometry: COLMAP and stereo{reason if settings.geometry == 'auto' else ''}.")
     return None
 
@@ -54,7 +55,7 @@ def load_network(settings: Settings, device: torch.device) -> vggt.Network | Non
 def build_scene(
     capture: Capture, network: vggt.Network | None, settings: Settings, cache: Cache, device: torch.device
 ) -> Scene:
-    estimates = _vggt_estimates(network, capture.photos, settings, cache, device) if network else None
+    estimates = vggt_estimates(network, capture.photos, settings, cache, device) if network else None
     views, cameras, all_tracks = place_cameras(capture, estimates, settings.seed, cache)
     photos = [capture.photos[view] for view in views]
     tracks, held_out = all_tracks.split()
@@ -93,20 +94,22 @@ def build_scene(
     return Scene(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out)
 
 
-def _vggt_estimates(
+def vggt_estimates(
     network: vggt.Network, photos: list[Photo], settings: Settings, cache: Cache, device: torch.device
 ) -> PerView[vggt.Estimate]:
-    def compute(missing: list[int]) -> Iterator[Arrays]:
-        results = vggt.estimate(network, photos, settings.vggt_chunk or vggt.chunk_for(device))
-        for view, (camera, raw) in enumerate(results):
-            if view in missing:
-                yield {"camera": camera.to_vector(), **raw._asdict()}
-
     def parse(arrays: Arrays) -> vggt.Estimate:
         return vggt.Estimate(Camera.from_vector(arrays["camera"]), RawDepth(arrays["depth"], arrays["confidence"]))
 
+    def run(_: list[int]) -> Iterator[Arrays]:
+        for camera, raw in vggt.estimate(network, photos, settings.vggt_chunk or vggt.chunk_for(device)):
+            yield {"camera": camera.to_vector(), **raw._asdict()}
+
+    def stored_in(folder: Path) -> PerView[vggt.Estimate]:
+        return Cache(folder).per_view("Running VGGT", each_view(key, len(photos)), run, parse)
+
+    # All or nothing: chunks follow the free memory, and with other chunks the scene has another scale.
     key = [photo.digest for photo in photos], weights_key(settings.vggt_weights), settings.vggt_chunk
-    return cache.per_view("Running VGGT", each_view(key, len(photos)), compute, parse)
+    return stored_in(cache.folder(f"{COSTLY}vggt", key, stored_in))
 
 
 def place_cameras(
@@ -142,7 +145,7 @@ def place_cameras(
         vectors = torch.stack([camera.to_vector() for camera in cameras.values()])
         return {"views": torch.tensor(list(cameras)), "cameras": vectors, **vars(tracks)}
 
-    arrays = cache.arrays("cameras", key, solve)
+    arrays = cache.arrays(f"{COSTLY}cameras", key, solve)
     views, vectors = arrays.pop("views").tolist(), arrays.pop("cameras")
     if unplaced := [photo.name for view, photo in enumerate(photos) if view not in views]:
         warn(f"No camera was found for these, so they are left out: {listed(unplaced)}")

@@ -74,6 +74,7 @@ class _Project:
         self.colmap.set_random_seed(seed)
         # Left to itself, the CUDA build asks for a GPU even where there is none.
         self.device = getattr(self.colmap.Device, own_device().type if self.colmap.has_cuda else "cpu")
+        self.threads = min(torch.get_num_threads(), 8)  # each needs about half a gigabyte
         self.photos, self.folder, self.seed = photos, folder, seed
         self.database, self.images = folder / "database.db", folder / "images"
         self.names = [f"{view:05}.png" for view in range(len(photos))]
@@ -90,14 +91,19 @@ class _Project:
         listing = self.folder / "pairs.txt"
         verification = self.colmap.TwoViewGeometryOptions()
         verification.ransac.random_seed = self.seed
+        matching = self.colmap.FeatureMatchingOptions(num_threads=self.threads)
         pairing = self.colmap.ImportedPairingOptions(match_list_path=listing)
         with bar("Matching photos", len(pairs)) as advance:
-            for start in range(0, len(pairs), 60):
+            for start in range(0, len(pairs), 16 * self.threads):
                 self._check_room()
-                batch = pairs[start : start + 60]
+                batch = pairs[start : start + 16 * self.threads]
                 listing.write_text("".join(f"{self.names[a]} {self.names[b]}\n" for a, b in batch))
                 self.colmap.match_image_pairs(
-                    self.database, pairing_options=pairing, verification_options=verification, device=self.device
+                    self.database,
+                    matching_options=matching,
+                    pairing_options=pairing,
+                    verification_options=verification,
+                    device=self.device,
                 )
                 advance(len(batch))
 
@@ -157,17 +163,16 @@ class _Project:
         masks = self.folder / "masks"
         masked = any(photo.masked for photo in self.photos)
         reader = self.colmap.ImageReaderOptions(mask_path=masks if masked else "")
-        # Each thread needs about half a gigabyte.
-        extraction = self.colmap.FeatureExtractionOptions(num_threads=min(torch.get_num_threads(), 8))
+        extraction = self.colmap.FeatureExtractionOptions(num_threads=self.threads)
         extraction.sift.max_num_features = 4096
         self.images.mkdir(exist_ok=True)
         masks.mkdir(exist_ok=True)
         with self.colmap.Database.open(self.database) as database:
             views = [view for view in range(len(self.photos)) if not database.exists_descriptors(view + 1)]
         with bar("Finding features", len(views)) as advance:
-            for start in range(0, len(views), 8):
+            for start in range(0, len(views), 2 * self.threads):
                 self._check_room()
-                batch = {self.names[view]: self.photos[view] for view in views[start : start + 8]}
+                batch = {self.names[view]: self.photos[view] for view in views[start : start + 2 * self.threads]}
                 for name, photo in batch.items():
                     image = photo.image(LONG_SIDE).convert("L")
                     image.save(self.images / name, compress_level=1)

@@ -1,5 +1,6 @@
 """What the Stable Diffusion descendants share: loading, the VAE, a velocity UNet and the DDIM schedule."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,7 +31,7 @@ def loading(model: str, weights: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub, its HTTP client and each loader raise their own kinds
-        cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+        cause = re.split(r"\n|\. ", str(error).strip())[0].rstrip(".") or type(error).__name__
         raise WeightsUnavailable(f"{model}'s weights could not be loaded from {weights} ({cause}).") from error
 
 

@@ -28,6 +28,8 @@ DIRECTIONS, CELLS = 384, 40
 """Cells group the directions for bounced light, which is smooth."""
 VOXEL, OCCLUSION_FADE = 1 / 130, (0.45, 0.9)
 """In units of the subject's distance. Blockers fade out with distance, or a closed room would be black."""
+CRUMB = 0.005
+"""Loose pieces below this share of the mesh are floaters, whose shadows would seem to come from nothing."""
 MOST_PROBES, NEAREST, BOUNCES = 30_000, 4, 3
 
 
@@ -50,7 +52,7 @@ class Transport:
         self.device, self.distance, self.voxel = gaussians.means.device, distance, VOXEL * distance
         self._up = torch.tensor(up).float()
         mesh = fuse_surface(gaussians, spread_cameras(cameras, 400, 40), self.voxel, 3.5 * distance)
-        mesh = drop_crumbs(mesh, 40).compute_vertex_normals()
+        mesh = drop_crumbs(mesh, int(CRUMB * len(mesh.triangles))).compute_vertex_normals()
         self._tracer = open3d.t.geometry.RaycastingScene()
         if mesh.has_triangles():
             self._tracer.add_triangles(open3d.t.geometry.TriangleMesh.from_legacy(mesh))

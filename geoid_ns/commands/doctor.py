@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Doctor:
     def main(self) -> None:
         with one_line_failures():
             say(", ".join(f"{name} {version(name)}" for name in ("geoid-nerfstudio", "nerfstudio", "torch")))
-            for subject, ready, text in (*_hardware(), *_models(), *_programs()):
+            for subject, ready, text in chain(_hardware(), _models(), _programs()):
                 say(f"{'yes' if ready else 'no':<4}{subject:<18}{text}", None if ready else "yellow")
 
 
@@ -51,7 +52,7 @@ def _hardware() -> Iterator[Finding]:
         yield Finding("CUDA toolkit", True, shutil.which("nvcc") or "Not needed: gsplat is prebuilt.")
     except GeoidError as error:
         yield Finding("CUDA toolkit", False, str(error))
-    swap = "Features are matched on the CPU. Run: pip uninstall pycolmap && pip install pycolmap-cuda12"
+    swap = "Features are matched on the CPU. Run: pip uninstall pycolmap && pip install 'pycolmap-cuda12>=4.2.1,<5'"
     yield Finding("COLMAP on the GPU", (has_cuda := load_pycolmap().has_cuda), "" if has_cuda else swap)
 
 
@@ -61,21 +62,26 @@ def _models() -> Iterator[Finding]:
     from geoid_core.settings import Settings
 
     yield Finding("lite", lite.BUNDLED.is_file(), "Bundled. Use --predictor lite.")
-    yield _weights("Marigold", marigold.HUB_ID, "unet/*.safetensors")
-    yield _weights("RGB↔X", rgbx.HUB_ID, "unet/*.safetensors")
+    parts = [f"{part}/*.safetensors" for part in ("unet", "vae", "text_encoder")]
+    yield _weights("Marigold", marigold.HUB_ID, parts)
+    yield _weights("RGB↔X", rgbx.HUB_ID, parts, " Non-commercial.")
     if vggt.is_installed():
-        yield _weights("VGGT", Settings.vggt_weights, "model.safetensors")
+        yield _weights("VGGT", Settings.vggt_weights, ["model.safetensors"], " Non-commercial.")
     else:
-        yield Finding("VGGT", False, f"Geometry comes from COLMAP and stereo. With a GPU, run: {vggt.INSTALL}")
+        yield Finding(
+            "VGGT",
+            False,
+            f"Geometry comes from COLMAP and stereo. With a GPU, for non-commercial use, run: {vggt.INSTALL}",
+        )
 
 
-def _weights(model: str, hub_id: str, largest_file: str) -> Finding:
+def _weights(model: str, hub_id: str, files: list[str], terms: str = "") -> Finding:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     snapshots = Path(HF_HUB_CACHE, f"models--{hub_id.replace('/', '--')}", "snapshots")
-    if any(snapshots.glob(f"*/{largest_file}")):
-        return Finding(model, True, f"{hub_id} is downloaded.")
-    return Finding(model, False, f"Downloaded at first use, or now with: hf download {hub_id}")
+    if all(any(snapshots.glob(f"*/{file}")) for file in files):
+        return Finding(model, True, f"{hub_id} is downloaded.{terms}")
+    return Finding(model, False, f"Not here yet.{terms} Its first use fetches it, or run: hf download {hub_id}")
 
 
 def _programs() -> Iterator[Finding]:

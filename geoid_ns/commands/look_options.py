@@ -49,8 +49,8 @@ class LightOptions(SceneOptions):
         names = "exposure", "rotation", "sun_elevation", "tone", "backdrop"
         changes = {name: value for name in names if (value := getattr(self, name)) is not None}
         if self.env_map is None:
-            if changes:
-                raise GeoidError(f"--{next(iter(changes)).replace('_', '-')} applies to a new light. Add --env-map.")
+            if flags := [*changes, *["no_shadows"] * (not self.shadows)]:
+                raise GeoidError(f"--{flags[0].replace('_', '-')} applies to a new light. Add --env-map.")
             return stage, look
         if self.env_map == "saved":
             file = self.edits or stage.folder / LOOK_FILE

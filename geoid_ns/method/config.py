@@ -54,6 +54,11 @@ class GeoidTrainer(Trainer):
             if old.name != name:
                 old.unlink()
 
+    def _after_train(self) -> None:
+        super()._after_train()
+        if self.config.viewer.quit_on_train_completion:
+            say(f"Next: {_view_command(self.base_dir)}")
+
     def _train_complete_viewer(self) -> None:
         say(f"Relight it in the viewer now, or later with: {_view_command(self.base_dir)}")
         super()._train_complete_viewer()

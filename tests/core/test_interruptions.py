@@ -87,13 +87,15 @@ def test_ctrl_c_and_a_full_gpu_lose_one_view_each_and_changes_redo_only_what_fol
     assert len(samples) == 2 * 8 + 2
 
     samples.clear()
+    process(capture, settings=replace(LITE, predictor="maps", maps=str(capture / "maps"), consistency="none"))
+    assert contents(process(capture, settings=LITE).output) == expected
     Image.open(capture / "images/03.png").point(lambda value: value * 0.9).save(capture / "images/03.png")
     process(capture, settings=replace(LITE, consistency="none"))
     assert len(samples) == 1
 
 
 def test_kill_9_in_colmap_and_in_sampling(capture, expected):
-    for sign in ("colmap-*/pairs.txt", "guided-sampling-*"):
+    for sign in ("colmap-*/pairs.txt", "costly-samples-*"):
         with subprocess.Popen(script(capture), stdout=subprocess.DEVNULL) as run:
             while run.poll() is None and not any(capture.glob(f"geoid/.geoid/cache/{sign}")):
                 time.sleep(0.01)

@@ -13,9 +13,10 @@ def findings(capsys):
 
 def test_downloaded_weights_are_told_from_a_download_that_broke_off(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    for hub_id, name in [(marigold.HUB_ID, "diffusion_pytorch_model.safetensors"), (rgbx.HUB_ID, "config.json")]:
-        (unet := tmp_path / f"models--{hub_id.replace('/', '--')}/snapshots/0abc/unet").mkdir(parents=True)
-        (unet / name).touch()
+    for hub_id, parts in [(marigold.HUB_ID, ["unet", "vae", "text_encoder"]), (rgbx.HUB_ID, ["unet"])]:
+        for part in parts:
+            (folder := tmp_path / f"models--{hub_id.replace('/', '--')}/snapshots/0abc/{part}").mkdir(parents=True)
+            (folder / "model.safetensors").touch()
     found = findings(capsys)
     assert [found[name][0] for name in ("Marigold", "RGB↔X", "lite", "ns-process-data")] == ["yes", "no", "yes", "yes"]
     assert f"hf download {rgbx.HUB_ID}" in found["RGB↔X"][1]

@@ -170,3 +170,13 @@ def test_a_full_gpu_names_the_settings_to_lower(monkeypatch):
     monkeypatch.setattr(Trainer, "train_iteration", Mock(side_effect=torch.OutOfMemoryError))
     with pytest.raises(SystemExit, match=r"--pipeline\.model\.most-gaussians"):
         object.__new__(GeoidTrainer).train_iteration(0)
+
+
+def test_renders_of_any_size_replace_only_earlier_renders(run, tmp_path):
+    (tmp_path / "00001.png").touch()
+    arguments = ["render", "--load-config", str(run), "--output-dir", str(tmp_path)]
+    for side in ("32", "64"):
+        main([*arguments, "--frames", "1", "--long-side", side])
+    assert Image.open(tmp_path / "00000.png").size == (64, 48)
+    with pytest.raises(SystemExit, match=r"00001\.png exists and is not a render"):
+        main([*arguments, "--frames", "2"])

@@ -1,5 +1,7 @@
 import struct
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -63,3 +65,34 @@ def test_a_huge_photo_is_refused_from_its_header(tmp_path):
     Image.new("1", (12000, 11000)).save(tmp_path / "a.png")
     with pytest.raises(GeoidError, match="megapixels"), pytest.warns(Image.DecompressionBombWarning):
         Photo.open(tmp_path / "a.png", "a.png")
+
+
+@pytest.mark.parametrize("mode", ["L", "LA"])
+def test_grey_photos(tmp_path, mode):
+    photo = opened(tmp_path / "a.png", Image.new("RGBA", (8, 8), (90, 90, 90, 0)).convert(mode))
+    assert photo.image().getpixel((0, 0)) == (90, 90, 90) and photo.masked == (mode == "LA")
+
+
+def test_sixteen_bit_colour_is_scaled(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.full((8, 8, 3), np.multiply(ORANGE[::-1], 257), np.uint16))
+    assert Photo.open(tmp_path / "a.png", "a.png").image().getpixel((0, 0)) == ORANGE
+
+
+def test_a_mask_file_turns_with_its_jpeg_and_a_mirrored_one_is_refused(tmp_path):
+    mask, exif = Image.new("L", (40, 20), 255), Image.Exif()
+    mask.paste(0, (0, 0, 10, 20))
+    mask.save(tmp_path / "mask.png")
+    exif[0x0112] = 6
+    photo = replace(opened(tmp_path / "a.jpg", mask, exif=exif), mask_path=tmp_path / "mask.png")
+    assert torch.equal(photo.mask((20, 40)), photo.pixels()[0] > 0.5) and not photo.mask((20, 40))[0].any()
+    with pytest.raises(GeoidError, match="mirrored"):
+        replace(photo, orientation=5).mask((20, 40))
+
+
+def test_lenses_are_told_apart(tmp_path):
+    photos = []
+    for millimetres in (26, 26, 77):
+        exif = Image.Exif()
+        exif[0x8769] = {0x920A: millimetres / 5, 0xA405: millimetres}
+        photos.append(opened(tmp_path / "a.jpg", Image.new("RGB", (8, 8)), exif=exif))
+    assert photos[0].lens == photos[1].lens != photos[2].lens and photos[2].focal_35mm == 77

@@ -85,7 +85,8 @@ def test_bad_cameras_are_refused_with_the_cause(capture, read, change, cause):
         read(capture)
 
 
-def test_the_largest_colmap_model_is_used(capture, shots, read, capsys):
+@pytest.mark.parametrize("as_text", ["0", "1"])
+def test_the_largest_colmap_model_is_used(capture, shots, read, capsys, as_text):
     (capture / "transforms.json").unlink()
     colmap = colmap_model.load_pycolmap()
     for name, count in (("0", 3), ("1", 7)):
@@ -95,9 +96,16 @@ def test_the_largest_colmap_model_is_used(capture, shots, read, capsys):
             image = colmap.Image(name=f"{view:02}.png", camera_id=1, image_id=view + 1)
             model.add_image_with_trivial_frame(image, colmap.Rigid3d(shots[view].camera.camera_from_world[:3]))
         (folder := capture / "sparse" / name).mkdir(parents=True)
-        (model.write_text if name == "1" else model.write_binary)(folder)
+        (model.write_text if name == as_text else model.write_binary)(folder)
     assert_cameras(read(capture), shots, 7)
     assert "left out: 07.png" in capsys.readouterr().out
+
+    model.write_text(folder := capture / "sparse/1")
+    for binary in folder.glob("*.bin"):
+        binary.unlink()
+    (folder / "cameras.txt").write_text("1 OPENCV_FISHEYE 480 360 400 400 240 180 0.1 0 0 0\n")
+    with pytest.raises(GeoidError, match="OPENCV_FISHEYE cameras are not supported"):
+        read(capture)
 
 
 def test_video_gives_sharp_upright_frames(tmp_path, shots, read):
@@ -122,3 +130,12 @@ def test_what_is_no_capture_is_refused(tmp_path, read):
     (tmp_path / "empty").mkdir()
     with pytest.raises(GeoidError, match="no photos"):
         read(tmp_path / "empty")
+
+
+def test_hdr_video_is_refused_by_name(tmp_path, read):
+    with av.open(str(tmp_path / "clip.mov"), "w") as container:
+        stream = container.add_stream("libx264", 10, width=64, height=48)
+        stream.codec_context.color_trc = 18
+        container.mux([*stream.encode(av.VideoFrame(64, 48, "yuv420p")), *stream.encode()])
+    with pytest.raises(GeoidError, match=r"clip\.mov is HDR \(HLG\)"):
+        read(tmp_path)

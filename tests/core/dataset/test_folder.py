@@ -3,6 +3,7 @@ import json
 import pytest
 
 from geoid_core.dataset import folder
+from geoid_core.dataset.reader import find_dataset
 from geoid_core.errors import GeoidError
 
 
@@ -50,10 +51,15 @@ def test_a_strangers_folder_cannot_lead_outside(tmp_path):
 
 
 def test_a_second_video_does_not_replace_the_first_ones_dataset(tmp_path):
-    publish(tmp_path / "geoid")
-    for name in ("a.mp4", "b.mp4"):
-        (tmp_path / name).touch()
+    output, (failed, first, second) = tmp_path / "geoid", (tmp_path / f"{name}.mp4" for name in "xab")
+    for video in (failed, first, second):
+        video.touch()
+    folder.refuse_another_source(output, failed)
     for _ in range(2):
-        folder.refuse_another_source(tmp_path / "geoid", tmp_path / "a.mp4")
+        folder.refuse_another_source(output, first)
+        publish(output)
     with pytest.raises(GeoidError, match=r"dataset of a\.mp4"):
-        folder.refuse_another_source(tmp_path / "geoid", tmp_path / "b.mp4")
+        folder.refuse_another_source(output, second)
+    assert find_dataset(first) == output / "transforms.json"
+    with pytest.raises(GeoidError, match="no material maps"):
+        find_dataset(second)

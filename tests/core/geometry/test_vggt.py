@@ -11,7 +11,7 @@ from geoid_core.capture.sources import read_capture
 from geoid_core.dataset.cache import Cache
 from geoid_core.errors import GeoidError
 from geoid_core.geometry import vggt
-from geoid_core.geometry.scene import build_scene
+from geoid_core.geometry.scene import build_scene, vggt_estimates
 from geoid_core.imaging import resize, resize_nearest, size_of
 from geoid_core.settings import Settings
 from tests.synthetic import arc, shoot, write_capture
@@ -110,3 +110,26 @@ def test_the_real_class_gives_the_form_we_read(monkeypatch):
     shapes = {key: tuple(value.shape) for key, value in output.items()}
     assert shapes == {"pose_enc": (1, 3, 9), "depth": (1, 3, 56, 70, 1), "depth_conf": (1, 3, 56, 70)}
     assert (output["depth_conf"] >= 1).all()
+
+
+def test_chunks_follow_the_free_memory(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (23 * 2**30, 24 * 2**30))
+    assert 30 <= vggt.chunk_for(torch.device("cuda")) < 50
+
+
+def test_a_run_that_broke_off_leaves_no_views_at_another_scale(capture, shots, tmp_path):
+    cache, network = Cache(tmp_path / "cache"), StandIn(shots)
+    arguments = Settings(vggt_chunk=6), cache, torch.device("cpu")
+    photos = read_capture(capture / "images", cache, 0).photos
+
+    def interrupted(images):
+        if network.calls:
+            raise KeyboardInterrupt
+        return network(images)
+
+    with pytest.raises(KeyboardInterrupt):
+        vggt_estimates(interrupted, photos, *arguments)
+    estimates = vggt_estimates(network, photos, *arguments)
+    steps = np.linalg.norm(np.diff([estimate.camera.position for estimate in estimates], axis=0), axis=1)
+    scales = steps / np.linalg.norm(np.diff([shot.camera.position for shot in shots], axis=0), axis=1)
+    assert scales.max() < 1.05 * scales.min()

@@ -33,15 +33,16 @@ def test_a_new_view_has_the_true_colour_materials_and_surface(stage):
     assert drawing.coverage[0].cpu()[~solid].mean() < 0.05
 
 
-def test_one_wrong_view_and_drifting_exposure_leave_no_stain(tmp_path, shots):
+def test_one_wrong_view_and_drifting_white_balance_leave_no_stain(tmp_path, shots):
     write_dataset(tmp_path, shots)
     Image.new("RGB", (240, 180), "lime").save(tmp_path / "maps/albedo/03.png")
-    to_pil(shots[3].photo * 0.7).save(tmp_path / "images/03.png")
+    gain = torch.tensor([0.8, 0.7, 0.6])
+    to_pil(shots[3].photo * gain[:, None, None]).save(tmp_path / "images/03.png")
     scene, _ = trained(tmp_path, 400)
     with torch.no_grad():
         drawing = draw(scene.gaussians, scene.model_from_dataset.camera(shots[3].camera))
     assert (drawing.maps - shots[3].maps)[:3, shots[3].ball].mean(1).abs().max() < 0.03
-    assert (scene.exposures[3] - scene.exposures.median(0).values).exp().sub(0.7).abs().max() < 0.05
+    assert (scene.exposures[3] - scene.exposures.median(0).values).exp().sub(gain).abs().max() < 0.05
 
 
 def test_albedo_alone_trains_with_stated_neutral_values(tmp_path, capsys):

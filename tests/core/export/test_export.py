@@ -42,6 +42,7 @@ def test_a_plain_viewer_shows_the_look(stage, tmp_path, light, decibels):
     look = Look(edits=(BLUE_METAL_BALL,)).lit(env_map=light)
     splat.export_splat(stage, look, tmp_path / "a.ply", "dataset")
     drawing, rgb = stage.render(stage.frame.camera(CAMERA), look)
+    assert b"comment geoid frame dataset\n" in (tmp_path / "a.ply").read_bytes()[:200]
     solid = drawing.coverage[0].cpu() > 0.9
     assert psnr(as_plain_splats(read_ply(tmp_path / "a.ply"), CAMERA)[:, solid], rgb.cpu()[:, solid]) > decibels
 

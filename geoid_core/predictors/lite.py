@@ -26,7 +26,7 @@ class Lite:
 
     def __init__(self, weights: str | None, device: torch.device, steps: int | None, resolution: int | None) -> None:
         path, steps = Path(weights or BUNDLED), steps or 24
-        self.device, self.resolution = device, resolution or 192
+        self.device, self.resolution = device, resolution or 256
         self.network = LiteNetwork()
         try:
             self.network.load_state_dict(load_file(path))

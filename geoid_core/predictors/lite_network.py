@@ -95,7 +95,7 @@ class LiteNetwork(nn.Module):
         super().__init__()
         wide, self.narrow = (32, 64, 96, 160), (16, 32, 48, 64)
         self.photo_in = nn.Conv2d(6, wide[0], 4, stride=2, padding=1)
-        self.encoder = UNet(wide, nn.Sequential(Block(160), Attention(160), Block(160), Attention(160)))
+        self.encoder = UNet(wide, nn.Sequential(*(layer(160) for layer in (Block, Attention) * 4)))
         self.estimate_out = nn.Conv2d(wide[0], 5, 3, padding=1)
         self.hints = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in zip(wide, self.narrow, strict=True))
         self.noise_level = nn.Sequential(nn.Linear(3, 64), nn.SiLU(), nn.Linear(64, sum(self.narrow)))

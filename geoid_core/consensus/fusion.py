@@ -27,13 +27,16 @@ BROAD_REACH, FINE_REACH = 0.08, 0.008
 BROAD_EVIDENCE, FINE_EVIDENCE = 0.02, 0.05
 """The mean weight of the targets around a pixel at which half of the change is made."""
 EDGE = 0.06
+OTHER_SURFACE = 0.2
+"""A difference between two photos that exposure alone does not make."""
 
 
 class View(NamedTuple):
     camera: Camera
     geometry: ViewGeometry
+    photo: Rgb
     maps: Maps
-    """At the size of the depth map."""
+    """Like the photo, at the size of the depth map."""
 
 
 class Correction(NamedTuple):
@@ -56,11 +59,14 @@ def dense_consensus(view: View, others: Sequence[View]) -> Targets:
     points = view.camera.local_points(view.geometry.depth)[known]
     own = to_additive(view.maps)
     opinions, weights = [own[:, known]], [torch.ones(len(points))]
+    # Stereo swells an object over the plain wall or sky beside it. There, a view that sees another colour has no vote.
+    colour, plain = view.photo[:, known], 1 / (1 + (_detail(view.photo).abs().mean(0)[known] / 0.02) ** 2)
     for other in others:
         uv, gap = look_up(points, other.camera.seen_from(view.camera), other.geometry.depth)
         seen = sample(torch.cat([_sharpened(other.maps[:3]), other.maps[3:], other.geometry.confidence[None]]), uv)
         opinions.append(to_additive(seen[:5]))
-        weights.append((gap.abs() < ROUGH_TOLERANCE) * seen[5].clamp(min=0).sqrt())
+        unlike = plain * ((sample(other.photo, uv) - colour).square_().mean(0) / OTHER_SURFACE**2) ** 2
+        weights.append((gap.abs() < ROUGH_TOLERANCE) * seen[5].clamp(min=0).sqrt() / (1 + unlike))
     stacked, votes = torch.stack(opinions), torch.stack(weights)[:, None]
     own[:, known] = torch.cat(
         [_robust_mean(stacked[:, CHANNELS[name]], votes, scale) for name, scale in OUTLIER_SCALE.items()]

@@ -108,7 +108,7 @@ def fuse(prediction: Prediction, store: Cache) -> Prediction:
 
 def dense_targets(scene: Scene, maps: PerView[Maps], view: int, turn: int = 0) -> Targets:
     views = view, *fusion.choose_partners(scene.neighbours[view], turn)
-    own, *others = (fusion.View(scene.cameras[v], scene.geometry[v], maps[v]) for v in views)
+    own, *others = (fusion.View(scene.cameras[v], scene.geometry[v], scene.thumbnails[v], maps[v]) for v in views)
     return fusion.dense_consensus(own, others)
 
 

@@ -1,6 +1,6 @@
 """Prints the table of docs/results.md: consistency beside accuracy, by method, view count and ablation.
 
-    python benchmarks/consistency.py examples/scene --reference examples/scene/reference --predictor lite
+    python -m benchmarks.consistency examples/scene --reference examples/scene/reference --predictor lite
 
 It takes any capture that `geoid process` takes. Geometry comes from all views; a row with fewer pools only that many
 consecutive ones. Accuracy needs true maps, and counts the pixels that have depth.

@@ -15,6 +15,7 @@ from geoid_core.imaging import Size
 from geoid_core.predictors.lite_network import LiteNetwork, state_from_maps
 from training.muon import Muon
 from training.photos import Views, load_views, photograph
+from training.precision import autocast
 
 BATCHES = [(9, (160, 128)), (9, (160, 128)), (5, (240, 176)), (10, (128, 144))]
 """How many photos of which size, in turn. Small ones are cheap; large ones teach the attention a whole picture."""
@@ -49,7 +50,7 @@ class Student(torch.nn.Module):
         state, weight = state_from_maps(F.avg_pool2d(maps, 2), F.avg_pool2d(photo, 2)), F.avg_pool2d(weight, 2)
         phase = (torch.arange(len(views)) + torch.rand(())).div(len(views)).view(-1, 1, 1, 1) ** 1.5 * 0.98
         signal, sigma = torch.sin(phase * math.pi / 2), torch.cos(phase * math.pi / 2)
-        with torch.autocast("cpu", torch.bfloat16):
+        with autocast():
             condition = self.network.condition(photo)
             clean = self.network.clean(signal * state + sigma * torch.randn_like(state), signal, condition)
             logits = self.classes(condition.features[1]).float()

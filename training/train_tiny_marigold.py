@@ -17,6 +17,7 @@ from geoid_core.predictors.latent import GAMMA, srgb_to_power
 from geoid_core.progress import say, track
 from training.muon import Muon
 from training.photos import Views, load_views, photograph
+from training.precision import autocast
 from training.tiny_marigold import tiny_pipeline
 
 SIZE = 128, 96
@@ -41,7 +42,7 @@ def fit(network: torch.nn.Module, loss: Callable[[], Tensor], steps: int) -> Non
         rate = min(step / 50, 1, 1.5 * (1.01 - step / steps))
         muon.param_groups[0]["lr"], adam.param_groups[0]["lr"] = 0.012 * rate, 0.003 * rate
         network.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16):
+        with autocast():
             value = loss()
         value.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)

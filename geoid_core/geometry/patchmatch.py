@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float, UInt
 from numpy import float32 as f32
 
-_compiled = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+# Not just for speed: a kernel that calls another rounds differently when just compiled and when loaded from the cache.
+_inlined = numba.njit(inline="always", fastmath=True, error_model="numpy")
 
 # 32 taps fill whole vector registers: a dense core, for thin things, in a sparse ring, for weak texture.
 _WINDOW = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
@@ -28,7 +29,7 @@ def pack(grey: Float[np.ndarray, "height width"]) -> UInt[np.ndarray, "height wi
     return np.bitwise_or.reduce([corner << np.uint64(16 * place) for place, corner in enumerate(corners)])
 
 
-@numba.njit(inline="always", fastmath=True, error_model="numpy")
+@_inlined
 def _mismatch(
     source: np.ndarray, stride: int, warp: np.ndarray, x: f32, y: f32, rho: f32, slope_x: f32, slope_y: f32,
     weights: np.ndarray, centred: np.ndarray, mean: f32, variance: f32,
@@ -65,7 +66,7 @@ def _mismatch(
     return min(f32(1) - correlation + abs(total), _WORST)
 
 
-@_compiled
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def sweep(
     photo: Float[np.ndarray, "height width 3"],
     sources: UInt[np.ndarray, "sources rows columns"],
@@ -134,7 +135,7 @@ def sweep(
                     planes[y, x, 0], planes[y, x, 1], planes[y, x, 2] = rho, slope_x, slope_y
 
 
-@_compiled
+@_inlined
 def _normalise(weights: np.ndarray, values: np.ndarray) -> tuple[f32, f32]:
     """Scale the weights to sum to one and turn the values into weighted deviations; return mean and variance."""
     total, mean, variance = f32(0), f32(0), f32(0)

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +23,23 @@ def test_stereo_finds_the_depth(distortion):
     depth = stereo_depth([shot.photo for shot in shots], [shot.camera for shot in shots], 0.7).depth
     truth = shots[0].depth
     assert ((depth / truth - 1).abs() < 0.02)[truth > 0].float().mean() > 0.8
+
+
+def test_the_run_that_compiles_the_kernel_gives_the_same_depth_as_later_ones(tmp_path):
+    script = """
+import sys
+from geoid_core.geometry.stereo import stereo_depth
+from tests.synthetic import arc, shoot
+
+shots = [shoot(camera) for camera in arc(3, 20)]
+depth = stereo_depth([shot.photo for shot in shots], [shot.camera for shot in shots], 0.7).depth
+depth.numpy().tofile(sys.argv[1])
+"""
+    environment, root = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, Path(__file__).parents[3]
+    for run in ("first", "later"):
+        subprocess.run([sys.executable, "-c", script, tmp_path / run], env=environment, cwd=root, check=True)
+    first, later = (np.fromfile(tmp_path / run, np.float32) for run in ("first", "later"))
+    assert first.any() and np.array_equal(first, later)
 
 
 def test_other_views_reject_wrong_depth_and_reveal_the_sky(shots):

@@ -19,6 +19,8 @@ from geoid_core.settings import Settings
 from geoid_core.workers import in_threads
 
 TARGET_ROUNDS, FUSION_ROUNDS = 2, 3
+MANY_VIEWS = 100
+"""Past this, a view's partners are so small a sample of all that agreement takes one more round to spread."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,8 @@ def guide_by_fusion(sampler: Sampler, base: Prediction, window: float, store: Ca
 
 
 def fuse(prediction: Prediction, store: Cache) -> Prediction:
-    return replace(prediction, corrections=_fusion_rounds("Fusing", FUSION_ROUNDS, prediction, store))
+    rounds = FUSION_ROUNDS + (len(prediction.native) > MANY_VIEWS)
+    return replace(prediction, corrections=_fusion_rounds("Fusing", rounds, prediction, store))
 
 
 def dense_targets(scene: Scene, maps: PerView[Maps], view: int, turn: int = 0) -> Targets:

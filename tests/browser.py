@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 from tests.commands import command
 
 WIDTH, HEIGHT = 960, 760
+FULL_SIDE = 512  # the host's default for "Max res"
 FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
@@ -60,15 +61,20 @@ class Viewer:
             np.array(Image.open(io.BytesIO(self.page.screenshot(clip=self.canvas.bounding_box()))).convert("RGB")) / 255
         )
 
+    def sharp(self):
+        """The host sends a blurry preview first, and on a slow machine it stays up for seconds."""
+        return self.page.get_by_text(re.compile(rf"Resolution: ({FULL_SIDE}x\d+|\d+x{FULL_SIDE})px")).count() > 0
+
     def until(self, holds, seconds=120):
-        """The first picture that has come to rest and meets the condition."""
-        deadline, last = time.monotonic() + seconds, self.picture()
+        """The first full-size picture that has come to rest and meets the condition."""
+        deadline, last = time.monotonic() + seconds, None
         while time.monotonic() < deadline:
-            self.page.wait_for_timeout(700)
-            now = self.picture()
-            if now.shape == last.shape and np.abs(now - last).mean() < 1e-4 and holds(now):
+            now = self.picture() if self.sharp() else None
+            comparable = now is not None and last is not None and now.shape == last.shape
+            if comparable and np.abs(now - last).mean() < 1e-4 and holds(now):
                 return now
             last = now
+            self.page.wait_for_timeout(700)
         raise AssertionError("The picture never came to look as expected.")
 
     def point_at(self, u, v):

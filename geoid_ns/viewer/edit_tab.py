@@ -25,15 +25,11 @@ class EditTab(Tab):
         with gui.add_folder("Select"):
             self.mode = gui.add_dropdown("Mode", ("replace", "add", "subtract"))
             self.tolerance = gui.add_slider("Tolerance", 0.02, 1.0, 0.01, Region.model_fields["tolerance"].default)
-            button(
-                "Click a surface",
-                Icon.CLICK,
-                lambda _: self.await_pointer("click", "Click in the scene.", self._region),
+            gui.add_button("Click a surface", icon=Icon.CLICK).on_click(
+                self.pointer_tool("click", "Click in the scene.", self._region)
             )
-            button(
-                "Drag a rectangle",
-                Icon.MARQUEE_2,
-                lambda _: self.await_pointer("rect-select", "Drag in the scene.", self._wedge),
+            gui.add_button("Drag a rectangle", icon=Icon.MARQUEE_2).on_click(
+                self.pointer_tool("rect-select", "Drag in the scene.", self._wedge)
             )
             button("Invert", Icon.CONTRAST, lambda _: self._extend(Invert()))
             button("Clear", Icon.X, self._clear)

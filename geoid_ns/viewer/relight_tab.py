@@ -31,7 +31,9 @@ class RelightTab(Tab):
             "backdrop": gui.add_dropdown("Backdrop", get_args(Backdrop)),
         }
         with gui.add_folder("Which way is up"):
-            gui.add_button("Click a level surface", icon=Icon.CLICK).on_click(self.action(self._ask_for_floor))
+            gui.add_button("Click a level surface", icon=Icon.CLICK).on_click(
+                self.pointer_tool("click", "Click the floor or a table top.", self._up_from_surface)
+            )
             gui.add_button("As the camera is held", icon=Icon.CAMERA).on_click(self.action(self._up_from_camera))
             gui.add_button("Reset up").on_click(self.action(lambda _: session.relight(up=None)))
 
@@ -80,10 +82,8 @@ class RelightTab(Tab):
         self.session.upload(event.target.value.name, event.target.value.content)
         self.session.channel = None
 
-    def _ask_for_floor(self, _: Any) -> None:
-        self.await_pointer(
-            "click", "Click the floor or a table top.", lambda e: self.session.relight(up=self.hit(e).normal)
-        )
+    def _up_from_surface(self, event: Any) -> None:
+        self.session.relight(up=self.hit(event).normal)
 
     def _up_from_camera(self, event: Any) -> None:
         overhead = -camera_axes(event.client)[:, 1] @ self.session.stage().frame.rotation

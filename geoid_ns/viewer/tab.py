@@ -50,16 +50,21 @@ class Tab:
 
         return callback
 
-    def await_pointer(self, kind: str, prompt: str, act: Callable[[Any], object]) -> None:
-        """The next click or drag in the scene goes to `act` and not to the camera."""
+    def pointer_tool(self, kind: str, prompt: str, act: Callable[[Any], object]) -> Callable[[Any], None]:
+        """A callback after which the next click or drag in the scene goes to `act` and not to the camera."""
         scene = self.viewer.viser_server.scene
 
         def once(event: Any) -> None:
             scene.remove_pointer_callback()
             act(event)
 
-        scene.on_pointer_event(kind)(self.action(once))
-        self.tell(prompt)
+        # No `action`: its frame would show nothing new, and a slow browser may decode it after the click's frame.
+        def arm(_: Any) -> None:
+            with self._lock:
+                scene.on_pointer_event(kind)(self.action(once))
+                self.tell(prompt)
+
+        return arm
 
     def hit(self, event: Any) -> Hit:
         origin = np.array(event.ray_origin) / VISER_NERFSTUDIO_SCALE_RATIO

@@ -53,6 +53,7 @@ def first_views(scene: Scene, count: int) -> Scene:
         [[views.index(other) for other in scene.neighbours[view] if other in views] for view in views],
         scene.tracks.of_views(views),
         scene.held_out.of_views(views),
+        scene.left_out,
     )
 
 

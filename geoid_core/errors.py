@@ -7,3 +7,7 @@ class GeoidError(Exception):
 
 class WeightsUnavailable(GeoidError):
     """The commands add the ways round it."""
+
+
+class WouldOverwrite(GeoidError):
+    """Going on would replace something that the user made. The commands add how to allow that."""

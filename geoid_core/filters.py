@@ -3,32 +3,54 @@
 import numba
 import numpy as np
 import torch
+from PIL import Image
 
 from geoid_core.colour import SRGB_OFFSET
-from geoid_core.imaging import Planes, Rgb, resize, size_of
+from geoid_core.imaging import Planes, Rgb, Size, from_pil, resize, size_of
 from geoid_core.materials import Maps, from_additive, to_additive
 
 
-def enlarge_maps(maps: Maps, photo: Rgb) -> Maps:
-    """Maps at the photo's size, and as sharp as the photo.
+class Guide:
+    """A photo along whose edges smaller pictures are enlarged. A large one stays in 8 bits and is read by rows."""
+
+    def __init__(self, photo: Rgb | Image.Image) -> None:
+        self._photo = photo
+        self._shrunk: dict[Size, Rgb] = {}
+        self.size: Size = photo.size if isinstance(photo, Image.Image) else size_of(photo)
+
+    def rows(self, rows: slice) -> Rgb:
+        if isinstance(self._photo, Image.Image):
+            top, bottom, _ = rows.indices(self.size[1])
+            return from_pil(self._photo.crop((0, top, self.size[0], bottom)))
+        return self._photo[:, rows]
+
+    def shrunk(self, size: Size) -> Rgb:
+        if size not in self._shrunk:
+            photo = self._photo
+            self._shrunk[size] = from_pil(photo, size) if isinstance(photo, Image.Image) else resize(photo, size)
+        return self._shrunk[size]
+
+
+def enlarge_maps(maps: Maps, guide: Guide, rows: slice = slice(None)) -> Maps:
+    """Rows of the maps at the photo's size, and as sharp as the photo.
 
     What is enlarged is albedo over photo, which is only the light and so is smooth; the photo gives the texture back.
     """
-    if maps.shape[-1] >= photo.shape[-1]:
-        return resize(maps, size_of(photo))
+    if maps.shape[-1] >= guide.size[0]:
+        return resize(maps, guide.size)[:, rows]
     small = to_additive(maps)
-    small[:3] -= torch.log(resize(photo, size_of(maps)) + SRGB_OFFSET)
-    large = enlarge(small, photo)
-    large[:3] += torch.log(photo + SRGB_OFFSET)
+    small[:3] -= torch.log(guide.shrunk(size_of(maps)) + SRGB_OFFSET)
+    large = enlarge(small, guide, rows)
+    large[:3] += torch.log(guide.rows(rows) + SRGB_OFFSET)
     return from_additive(large)
 
 
-def enlarge(planes: Planes, photo: Rgb) -> Planes:
-    """Joint bilateral upsampling (Kopf et al. 2007) to the photo's size."""
-    if planes.shape[-1] >= photo.shape[-1]:
-        return resize(planes, size_of(photo))
-    small_photo = resize(photo, size_of(planes))
-    return torch.from_numpy(_upsample(*map(_interleaved, (planes, small_photo, photo)))).permute(2, 0, 1)
+def enlarge(planes: Planes, guide: Guide, rows: slice = slice(None)) -> Planes:
+    """Rows of the planes at the photo's size, by joint bilateral upsampling (Kopf et al. 2007)."""
+    if planes.shape[-1] >= guide.size[0]:
+        return resize(planes, guide.size)[:, rows]
+    pictures = map(_interleaved, (planes, guide.shrunk(size_of(planes)), guide.rows(rows)))
+    return torch.from_numpy(_upsample(*pictures, rows.start or 0, guide.size[1])).permute(2, 0, 1)
 
 
 def smooth_along_edges(planes: Planes, guide: Planes, reach: float, contrast: float) -> Planes:
@@ -49,12 +71,13 @@ def _interleaved(planes: Planes) -> np.ndarray:
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
-def _upsample(small: np.ndarray, small_photo: np.ndarray, photo: np.ndarray) -> np.ndarray:
+def _upsample(small: np.ndarray, small_photo: np.ndarray, photo: np.ndarray, top: int, full_height: int) -> np.ndarray:
+    """`photo` is the strip of a picture of `full_height` rows that starts at row `top`."""
     rows, columns, planes = small.shape
     height, width, _ = photo.shape
     large = np.zeros((height, width, planes), np.float32)
     for y in range(height):
-        v = (y + 0.5) * rows / height - 0.5
+        v = (top + y + 0.5) * rows / full_height - 0.5
         for x in range(width):
             u = (x + 0.5) * columns / width - 0.5
             total = np.float32(0)

@@ -1,5 +1,7 @@
 """Images as tensors: planes first, values in 0..1, positions as `uv` in 0..1 from the top-left corner."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -13,6 +15,9 @@ Plane = Float[Tensor, "height width"]
 Mask = Bool[Tensor, "height width"]
 Size = tuple[int, int]
 """Width and height."""
+
+STRIP_PIXELS = 1_000_000
+"""Work that takes hundreds of bytes a pixel is done on strips of this size, so that any picture fits in memory."""
 
 
 def size_of(image: Tensor) -> Size:
@@ -41,6 +46,21 @@ def resize(image: Planes, size: Size) -> Planes:
     return F.interpolate(image[None], size[::-1], mode="bilinear", antialias=shrinks)[0]
 
 
+def strips(size: Size) -> Iterator[slice]:
+    """The rows of a picture, from the top, in runs of about STRIP_PIXELS."""
+    width, height = size
+    rows = max(STRIP_PIXELS // width, 1)
+    for top in range(0, height, rows):
+        yield slice(top, min(top + rows, height))
+
+
+def enlarge_rows(image: Planes, size: Size, rows: slice) -> Planes:
+    """`resize(image, size)[:, rows]` for a `size` no smaller than the image's, without making the other rows."""
+    if size == size_of(image) or rows == slice(0, size[1]):
+        return resize(image, size)[:, rows]
+    return sample(image, pixel_centres(size, rows, image.device))
+
+
 def resize_nearest(image: Tensor, size: Size) -> Tensor:
     """For depth and masks, whose values must not be mixed."""
     rows, columns = (
@@ -50,9 +70,11 @@ def resize_nearest(image: Tensor, size: Size) -> Tensor:
     return image[..., rows[:, None], columns]
 
 
-def pixel_centres(size: Size) -> Float[Tensor, "height width 2"]:
-    u, v = ((torch.arange(side) + 0.5) / side for side in size)
-    return torch.stack(torch.meshgrid(u, v, indexing="xy"), -1)
+def pixel_centres(
+    size: Size, rows: slice = slice(None), device: torch.device | None = None
+) -> Float[Tensor, "height width 2"]:
+    u, v = ((torch.arange(side, device=device) + 0.5) / side for side in size)
+    return torch.stack(torch.meshgrid(u, v[rows], indexing="xy"), -1)
 
 
 def sample(image: Planes, uv: Float[Tensor, "*points 2"], mode: str = "bilinear") -> Float[Tensor, "planes *points"]:
@@ -66,12 +88,16 @@ def box_mean(image: Planes, radius: int) -> Planes:
     return padded.unfold(1, side, 1).sum(-1).unfold(2, side, 1).sum(-1) / side**2
 
 
-def from_pil(image: Image.Image) -> Planes:
-    """8 bits a plane, or one plane of 16 bits or of floats."""
+def from_pil(image: Image.Image, size: Size | None = None) -> Planes:
+    """From 8 bits a plane, or one plane of 16 bits or of floats. It is resized plane by plane, to spare memory."""
+    if size is not None and size != image.size:
+        planes = image.split() if len(image.getbands()) > 1 else [image]
+        return torch.cat([resize(from_pil(plane), size) for plane in planes])
     scale = {"I": 65535, "F": 1}.get(image.mode[0], 255)
     return torch.from_numpy(np.atleast_3d(np.array(image, np.float32))).permute(2, 0, 1).div_(scale)
 
 
 def to_pil(image: Planes) -> Image.Image:
+    """One, three or four planes of values from 0 to 1, as a picture of 8 bits a plane."""
     pixels = image.detach().clamp(0, 1).mul_(255).round_().byte().permute(1, 2, 0)
     return Image.fromarray(pixels.squeeze(2).cpu().numpy())

@@ -1,14 +1,14 @@
 """Photos to a dataset with consistent material maps: the phases in order."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from geoid_core.capture.sources import find_source, read_capture
 from geoid_core.consensus import passes
-from geoid_core.consensus.metrics import Agreement, measure
+from geoid_core.consensus.metrics import measure
 from geoid_core.consensus.sampler import Sampler
 from geoid_core.dataset import folder, writer
 from geoid_core.dataset.cache import Cache
+from geoid_core.dataset.reader import read_dataset
 from geoid_core.dataset.report import write_report
 from geoid_core.devices import Team, join_team, own_device
 from geoid_core.geometry.cloud import dense_cloud, estimate_up
@@ -16,20 +16,14 @@ from geoid_core.geometry.scene import build_scene, load_network
 from geoid_core.materials import CHANNELS
 from geoid_core.predictors.given_maps import GivenMaps
 from geoid_core.predictors.loading import load_model
-from geoid_core.progress import console, say
+from geoid_core.progress import console, listed, say, warn
 from geoid_core.settings import Settings
+from geoid_core.summary import Summary
 
 
-@dataclass(frozen=True)
-class Summary:
-    output: Path
-    headline: str
-    before: dict[str, Agreement]
-    after: dict[str, Agreement]
-    """By channel, on held-out tracks. Empty where there are too few of those."""
-
-
-def process(data: Path, output: Path | None = None, settings: Settings = Settings()) -> Summary:
+def process(
+    data: Path, output: Path | None = None, settings: Settings = Settings(), *, overwrite: bool = False
+) -> Summary:
     """Raises GeoidError for anything that the user can put right. Under torchrun, every process calls this."""
     with join_team() as team:
         settings = team.agree_on(settings)
@@ -37,7 +31,7 @@ def process(data: Path, output: Path | None = None, settings: Settings = Setting
             console.quiet = True
             sampler = _load_sampler(settings, team)
             return team.serve(sampler.sample if sampler else lambda job: None)
-        summary = _run_phases(find_source(data), output, settings, team)
+        summary = _run_phases(find_source(data), output, settings, team, overwrite)
         team.dismiss(summary)
         return summary
 
@@ -50,12 +44,14 @@ def _load_sampler(settings: Settings, team: Team) -> Sampler | None:
     return Sampler(model, settings.seed, team)
 
 
-def _run_phases(data: Path, chosen_output: Path | None, settings: Settings, team: Team) -> Summary:
+def _run_phases(data: Path, chosen_output: Path | None, settings: Settings, team: Team, overwrite: bool) -> Summary:
     output, device = chosen_output or (data if data.is_dir() else data.parent) / "geoid", own_device()
     folder.refuse_inputs_inside(output, [data, Path(settings.maps or data)])
     with folder.claim(output) as cache_folder:
         if not chosen_output:
             folder.refuse_another_source(output, data)
+        if not overwrite:
+            folder.refuse_hand_edits(output)
         sampler, network = _load_sampler(settings, team), load_network(settings, device)
 
         cache = Cache(cache_folder)
@@ -73,8 +69,9 @@ def _run_phases(data: Path, chosen_output: Path | None, settings: Settings, team
         before, after = (measure(stage, scene.held_out, channels) for stage in maps)
         cloud = dense_cloud(scene.cameras, scene.geometry, scene.thumbnails)
         geometry = "vggt" if network else "colmap"
+        offered = len(scene.photos) + sum(len(group.names) for group in scene.left_out)
         headline = (
-            f"{len(scene.photos)} of {len(capture.photos)} photos; predictor {settings.predictor}, "
+            f"{len(scene.photos)} of {offered} photos; predictor {settings.predictor}, "
             f"geometry {geometry}, consistency {settings.consistency}."
         )
         about = {
@@ -85,10 +82,14 @@ def _run_phases(data: Path, chosen_output: Path | None, settings: Settings, team
         }
 
         staged = cache.path("dataset", (result.key, [photo.name for photo in scene.photos]))
-        frames = writer.write_frames(staged, scene, result.maps, channels)
+        frames = writer.write_frames(staged, result, channels)
         writer.write_cloud(staged, cloud)
-        write_report(staged / "report.html", headline, scene, maps, (before, after), targets, channels)
         writer.write_index(staged, frames, capture.splits, about)
-        folder.publish(staged, output)
+        dataset = read_dataset(staged)
+        held_out = [dataset.frames[frame].name for frame in dataset.held_out_frames(dataset.training_frames())]
+        summary = Summary(output, headline, before, after, scene.left_out, held_out)
+        write_report(staged / "report.html", summary, scene, maps, targets, channels)
+        if kept := folder.publish(staged, output, overwrite=overwrite):
+            warn(f"Kept as you retouched them: {listed(kept)}. Delete one to have it made anew.")
         cache.drop_unused()
-    return Summary(output, headline, before, after)
+    return summary

@@ -1,12 +1,15 @@
 """Every choice that processing offers, and the YAML presets that set them."""
 
-import math
+import os
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
+import numpy as np
 import yaml
+from pydantic import Field, TypeAdapter, ValidationError
 
 from geoid_core.errors import GeoidError
 
@@ -17,61 +20,59 @@ Consistency = Literal["full", "paper", "none"]
 
 @dataclass(frozen=True)
 class Settings:
-    """docs/processing.md describes each."""
+    """How photos are processed. docs/processing.md describes each setting. A wrong value raises GeoidError at once."""
 
     predictor: PredictorName = "marigold"
     weights: str | None = None
     maps: str | None = None
-    steps: int | None = None
-    resolution: int | None = None
-    material_gamma: float = 2.2
-    seed: int = 0
+    steps: Annotated[int, Field(ge=1, le=1000)] | None = None
+    resolution: Annotated[int, Field(ge=32, le=4096)] | None = None
+    material_gamma: Annotated[float, Field(ge=0.1, le=10)] = 2.2
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
     geometry: GeometrySource = "auto"
     vggt_weights: str = "facebook/VGGT-1B"
-    vggt_chunk: int | None = None
-    depth_resolution: int = 480
-    video_frames: int = 150
+    vggt_chunk: Annotated[int, Field(ge=6, le=1000)] | None = None
+    depth_resolution: Annotated[int, Field(ge=64, le=2048)] = 480
+    video_frames: Annotated[int, Field(ge=3, le=3000)] = 150
 
     consistency: Consistency = "full"
-    guidance_window: float = 0.8
+    guidance_window: Annotated[float, Field(ge=0, le=1)] = 0.8
     voxel_statistic: Literal["median", "mean"] = "median"
     reject_outliers: bool = True
 
+    def __post_init__(self) -> None:
+        for name, validator in _validators().items():
+            value = _plain(getattr(self, name))
+            try:
+                validator.validate_python(value, strict=True)
+            except ValidationError as error:
+                expected = error.errors()[0]["msg"].removeprefix("Input ")
+                raise GeoidError(f"{name} {expected}, not {value!r}.") from None
+            object.__setattr__(self, name, value)
+
     def updated(self, changes: dict[str, Any], origin: str) -> "Settings":
-        """Checks names, types and ranges; `origin` tells the user where a bad one came from."""
-        hints, checked = get_type_hints(Settings), {}
-        for written, value in changes.items():
-            name = str(written).replace("-", "_")
-            if name not in hints:
-                known = ", ".join(setting.name for setting in fields(self))
-                raise GeoidError(f"Unknown setting {written!r} in {origin}. The settings are: {known}.")
-            if problem := _problem(name, hints[name], value):
-                raise GeoidError(f"{name} in {origin} must be {problem}, not {value!r}.")
-            checked[name] = value
-        return replace(self, **checked)
+        """A copy with other values, named as in a file. `origin` tells the user where a bad one came from."""
+        known = [setting.name for setting in fields(self)]
+        changes = {str(name).replace("-", "_"): value for name, value in changes.items()}
+        if unknown := [name for name in changes if name not in known]:
+            raise GeoidError(f"Unknown setting {unknown[0]!r} in {origin}. The settings are: {', '.join(known)}.")
+        try:
+            return replace(self, **changes)
+        except GeoidError as error:
+            raise GeoidError(f"In {origin}, {error}") from None
 
 
-_RANGES = {
-    "steps": (1, 1000),
-    "resolution": (32, 4096),
-    "material_gamma": (0.1, 10),
-    "seed": (0, 2**31 - 1),
-    "vggt_chunk": (6, 1000),
-    "depth_resolution": (64, 2048),
-    "video_frames": (3, 3000),
-    "guidance_window": (0, 1),
-}
+@cache
+def _validators() -> dict[str, TypeAdapter]:
+    return {name: TypeAdapter(hint) for name, hint in get_type_hints(Settings, include_extras=True).items()}
 
 
-def _problem(name: str, hint: Any, value: Any) -> str | None:
-    allowed = get_args(hint) or (hint,)
-    if get_origin(hint) is Literal:
-        return None if value in allowed else f"one of {', '.join(allowed)}"
-    if type(value) not in allowed and not (type(value) is int and float in allowed):
-        return {int: "a whole number", float: "a number", str: "text", bool: "true or false"}[allowed[0]]
-    low, high = _RANGES.get(name, (-math.inf, math.inf))
-    return f"between {low} and {high}" if isinstance(value, int | float) and not low <= value <= high else None
+def _plain(value: object) -> object:
+    """Paths and NumPy's numbers as the text and numbers that a dataset's JSON can record."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def load_settings(config: str) -> Settings:

@@ -2,16 +2,17 @@
 
 import hashlib
 import io
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pillow_heif
 import torch
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps
 
 from geoid_core.errors import GeoidError
-from geoid_core.imaging import Mask, Rgb, Size, fitted_in, from_pil, to_pil
+from geoid_core.imaging import Mask, Rgb, Size, fitted_in, from_pil, same_shape, to_pil
 from geoid_core.transforms_json import relative_path
 
 pillow_heif.register_heif_opener()
@@ -22,6 +23,11 @@ UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms
 """What the decoders raise for a damaged file."""
 MOST_PIXELS = 120_000_000
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+
+BYTES_A_PIXEL = 24
+"""What it takes at most to decode a photo, convert its colours and resize it."""
+OPAQUE_ABOVE = 127
+"""A pixel with no more alpha than this is not part of the photo."""
 
 _QUARTER_TURNS = {6: 1, 3: 2, 8: 3}
 _MIRRORED = (2, 4, 5, 7)
@@ -50,13 +56,14 @@ class Photo:
             exif = image.getexif()
             details = exif.get_ifd(ExifTags.IFD.Exif)
             orientation = exif.get(ExifTags.Base.Orientation, 1)
-            upright = ImageOps.exif_transpose(image)
-            _to_srgb(upright.crop((0, 0, 1, 1)))
-            transparent = upright.has_transparency_data and np.array(upright.convert("RGBA"))[..., 3].min() < 128
+            ImageOps.exif_transpose(image, in_place=True)
+            _to_srgb(image.crop((0, 0, 1, 1)))
+            transparent = _hidden_pixels(image) is not None
         tags = ExifTags.Base
         lens = str((exif.get(tags.Model), details.get(tags.LensModel), details.get(tags.FocalLength)))
         focal = float(details.get(tags.FocalLengthIn35mmFilm, 0)) or None
-        return Photo(path, name, file_digest(path), upright.size, orientation, lens, focal, bool(transparent))
+        digest = file_digest(path) + ("-masked" if transparent else "")
+        return Photo(path, name, digest, image.size, orientation, lens, focal, transparent)
 
     @property
     def masked(self) -> bool:
@@ -70,10 +77,10 @@ class Photo:
         return _QUARTER_TURNS.get(self.orientation, 0)
 
     def image(self, long_side: int | None = None) -> Image.Image:
-        """Upright sRGB with no metadata, at most `long_side` pixels long."""
+        """Upright sRGB with no metadata, at most `long_side` pixels long. It is black where it is transparent."""
         size = fitted_in(self.size, long_side or max(self.size))
-        with open_image(self.path) as stored:
-            image = _to_srgb(ImageOps.exif_transpose(stored))
+        stored = open_upright(self.path)
+        image = blank_hidden(_to_srgb(stored), stored)
         image.info = {}
         return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
 
@@ -83,20 +90,23 @@ class Photo:
     def mask(self, size: Size) -> Mask:
         """True where the photo is to be used."""
         layers = []
-        if self.transparent:
-            with open_image(self.path) as stored:
-                layers.append(ImageOps.exif_transpose(stored).convert("RGBA").getchannel("A").point(_above(127)))
+        if self.transparent and (hidden := _hidden_pixels(open_upright(self.path))) is not None:
+            layers.append(ImageChops.invert(hidden))
         if self.mask_path:
-            with open_image(self.mask_path) as stored:
-                mask = stored.convert("L").point(_above(0 if stored.format != "JPEG" else 127))
-            # A mask lies as its photo is stored, unless its shape shows that it was made upright.
-            turns = self.quarter_turns
-            already_upright = turns % 2 and (mask.width > mask.height) == (self.size[0] > self.size[1])
-            layers.append(mask if already_upright else mask.rotate(-90 * turns, expand=True))
+            layers.append(self._upright_mask(self.mask_path))
         keep = torch.ones(size[::-1], dtype=torch.bool)
         for layer in layers:
             keep &= from_pil(layer.resize(size, Image.Resampling.BOX))[0] > 0.5
         return keep
+
+    def _upright_mask(self, path: Path) -> Image.Image:
+        """A mask lies as its photo is stored, unless its shape shows that it was made upright."""
+        with open_image(path) as stored:
+            mask = stored.convert("L").point(_above(127 if stored.format == "JPEG" else 0))
+        turns = self.quarter_turns
+        fits_as_stored = same_shape(mask.size, self.size[::-1] if turns % 2 else self.size)
+        made_upright = same_shape(mask.size, self.size) and not fits_as_stored
+        return mask if made_upright else mask.rotate(-90 * turns, expand=True)
 
 
 def open_image(path: Path) -> Image.Image:
@@ -109,8 +119,34 @@ def open_image(path: Path) -> Image.Image:
     raise GeoidError(f"{path} has more than {MOST_PIXELS // 10**6} megapixels. Scale it down.")
 
 
+def open_upright(path: Path) -> Image.Image:
+    """Decoded, and turned as its EXIF tag says."""
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def planes_of(image: Image.Image, *, colour: bool) -> Image.Image:
+    """A map's red, green and blue, or else its first plane, with no change to their values."""
+    if image.mode.startswith(("I", "F")) or image.mode == ("RGB" if colour else "L"):
+        return image
+    return image.convert("RGB") if colour else image.convert("RGB").getchannel("R")
+
+
+def blank_hidden(picture: Image.Image, stored: Image.Image) -> Image.Image:
+    """Blackens `picture` where `stored` is transparent. Editors leave there what the user erased."""
+    if (hidden := _hidden_pixels(stored)) is not None:
+        picture.paste(0, mask=hidden)
+    return picture
+
+
 def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
+
+
+def decoding_bytes(sizes: Iterable[Size]) -> int:
+    """The memory that a thread needs for the largest of these pictures."""
+    return BYTES_A_PIXEL * max(map(math.prod, sizes), default=1)
 
 
 def locate_photo(folder: Path, written: str) -> Path | None:
@@ -122,6 +158,15 @@ def locate_photo(folder: Path, written: str) -> Path | None:
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+def _hidden_pixels(image: Image.Image) -> Image.Image | None:
+    """White where the image is transparent, or None if it is so nowhere."""
+    if not image.has_transparency_data:
+        return None
+    alpha = (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
+    hidden = ImageChops.invert(alpha.point(_above(OPAQUE_ABOVE)))
+    return hidden if hidden.getbbox() else None
 
 
 def _above(threshold: int) -> list[int]:

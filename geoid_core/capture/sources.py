@@ -1,23 +1,27 @@
 """What `--data` points at: which photos, and the cameras and tracks that come with them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os.path import commonpath
 from pathlib import Path
+from typing import Any
 
 from geoid_core.camera import Camera
 from geoid_core.capture import video
+from geoid_core.capture.left_out import Cause, LeftOut, leave_out
 from geoid_core.capture.photos import UNREADABLE, Photo, file_digest, is_image, locate_photo
 from geoid_core.dataset.cache import Cache
 from geoid_core.dataset.folder import is_ours
+from geoid_core.dataset.splits import read_splits
 from geoid_core.errors import GeoidError
 from geoid_core.geometry import colmap_model
 from geoid_core.geometry.tracks import Tracks
 from geoid_core.imaging import same_shape
-from geoid_core.progress import listed, track, warn
+from geoid_core.progress import listed, track
+from geoid_core.renders import renders_in
 from geoid_core.transforms_json import frame_camera, read_transforms, relative_path
 
 FEWEST_VIEWS, MOST_VIEWS = 3, 3000
-_SPLITS = ("train_filenames", "val_filenames", "test_filenames")
 
 
 @dataclass(frozen=True)
@@ -26,16 +30,21 @@ class Capture:
     cameras: list[Camera] | None = None
     tracks: Tracks | None = None
     splits: dict[str, list[Path]] = field(default_factory=dict)
-    """Nerfstudio's lists of training and test photos."""
+    """Nerfstudio's lists of photos, by "train", "val" and "test"."""
+    left_out: list[LeftOut] = field(default_factory=list)
 
 
 def find_source(data: Path) -> Path:
     """`data` itself, or the video in a folder that has no other media."""
     if not data.exists():
         raise GeoidError(f"{data} does not exist.")
-    if data.is_file() or any(is_image(path) or path.name in ("images", "transforms.json") for path in data.iterdir()):
+    if data.is_file():
         return data
-    videos = [path for path in data.iterdir() if path.suffix.lower() in video.SUFFIXES and path.name[0] != "."]
+    renders = renders_in(data)
+    entries = [path for path in data.iterdir() if path.name not in renders]
+    if any(is_image(path) or path.name in ("images", "transforms.json") for path in entries):
+        return data
+    videos = [path for path in entries if path.suffix.lower() in video.SUFFIXES and path.name[0] != "."]
     if len(videos) > 1:
         raise GeoidError(f"{data} holds several videos. Give one of them as --data.")
     return videos[0] if videos else data
@@ -50,7 +59,7 @@ def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
             raise GeoidError(f"{data} is neither a folder, a transforms.json nor a video.")
         key = data.name, data.stat().st_size, data.stat().st_mtime_ns, video_frames
         frames = cache.folder("video", key, lambda folder: video.extract_frames(data, folder, video_frames))
-        return Capture(_open_all(_image_files(frames, deep=False)))
+        return _open_all(_image_files(frames, deep=False))
     if (data / "transforms.json").is_file():
         return _from_transforms(data / "transforms.json")
 
@@ -58,21 +67,23 @@ def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
     files = _image_files(data / "images" if deep else data, deep=deep)
     if not files:
         raise GeoidError(f"There are no photos in {data} or in its images/ folder.")
+    files, left_out = _without_renders(files)
     model = colmap_model.find_largest(data)
-    if model is None:
-        return Capture(_open_all(files))
+    return _open_all(files, left_out) if model is None else _from_colmap(model, files, left_out)
 
+
+def _from_colmap(model: Any, files: dict[str, Path], left_out: list[LeftOut]) -> Capture:
     cameras, tracks = colmap_model.read(model)
     names = [relative_path(name).as_posix() for name in cameras]
-    if absent := set(names) - set(files):
-        warn(f"In the COLMAP model but not among the photos, left out: {listed(absent)}")
-    if unposed := set(files) - set(names):
-        warn(f"Not in the COLMAP model, left out: {listed(unposed)}")
-    photos = sorted(_open_all({name: files[name] for name in names if name in files}), key=lambda photo: photo.digest)
+    absent = leave_out(set(names) - set(files), Cause.MISSING)
+    unposed = leave_out(set(files) - set(names), Cause.UNPOSED)
+    opened = _open_all({name: files[name] for name in names if name in files}, left_out + absent + unposed)
+    photos = sorted(opened.photos, key=lambda photo: photo.digest)
     order = [names.index(photo.name) for photo in photos]
     given = [list(cameras.values())[index] for index in order]
     turns = [_turns_to_fit(camera, photo) for camera, photo in zip(given, photos, strict=True)]
-    return Capture(photos, list(map(_fitted, given, photos)), tracks.of_views(order).turned(turns))
+    tracks = tracks.of_views(order).turned(turns)
+    return Capture(photos, list(map(_fitted, given, photos)), tracks, left_out=opened.left_out)
 
 
 def _from_transforms(path: Path) -> Capture:
@@ -80,30 +91,34 @@ def _from_transforms(path: Path) -> Capture:
     _check_count(len(transforms["frames"]))
     located = [(locate_photo(path.parent, frame["file_path"]), frame) for frame in transforms["frames"]]
     frames = {file: frame for file, frame in located if file}
-    if absent := [frame["file_path"] for file, frame in located if not file]:
-        if len(frames) < FEWEST_VIEWS:
-            raise GeoidError(f"{path} names photos that do not exist: {listed(absent)}")
-        warn(f"Named in {path.name} but not found, left out: {listed(absent)}")
+    absent = [frame["file_path"] for file, frame in located if not file]
+    if absent and len(frames) < FEWEST_VIEWS:
+        raise GeoidError(f"{path} names photos that do not exist: {listed(absent)}")
+    splits = read_splits(transforms, path, frames)
     root = Path(commonpath([file.absolute().parent for file in frames]))
-    photos = _open_all({file.absolute().relative_to(root).as_posix(): file for file in frames})
+    by_name = {file.absolute().relative_to(root).as_posix(): file for file in frames}
+    opened = _open_all(by_name, leave_out(absent, Cause.MISSING))
 
     posed = []
-    for photo in photos:
+    for photo in opened.photos:
         frame = frames[photo.path]
         if frame.get("mask_path"):
             mask = path.parent / relative_path(frame["mask_path"])
             if not mask.is_file():
                 raise GeoidError(f"The mask {mask} does not exist.")
-            photo = replace(photo, mask_path=mask, digest=photo.digest + file_digest(mask))
+            photo = replace(photo, mask_path=mask, digest=f"{photo.digest}-{file_digest(mask)}")
         stored_size = photo.size[::-1] if photo.quarter_turns % 2 else photo.size
         posed.append((photo, _fitted(frame_camera(transforms, frame, stored_size), photo)))
     posed.sort(key=lambda pair: pair[0].digest)
-    splits = {
-        split: [file for name in transforms[split] if (file := locate_photo(path.parent, name))]
-        for split in _SPLITS
-        if split in transforms
-    }
-    return Capture([photo for photo, _ in posed], [camera for _, camera in posed], splits=splits)
+    photos, cameras = map(list, zip(*posed, strict=True))
+    return Capture(photos, cameras, splits=splits, left_out=opened.left_out)
+
+
+def _without_renders(files: dict[str, Path]) -> tuple[dict[str, Path], list[LeftOut]]:
+    """A folder of nothing but renders is taken as it is meant."""
+    rendered = {folder: renders_in(folder) for folder in {path.parent for path in files.values()}}
+    photos = {name: path for name, path in files.items() if path.name not in rendered[path.parent]}
+    return (photos, leave_out(files.keys() - photos.keys(), Cause.RENDER)) if photos else (files, [])
 
 
 def _image_files(folder: Path, *, deep: bool) -> dict[str, Path]:
@@ -115,19 +130,21 @@ def _image_files(folder: Path, *, deep: bool) -> dict[str, Path]:
     return files
 
 
-def _open_all(files: dict[str, Path]) -> list[Photo]:
+def _open_all(files: dict[str, Path], left_out: Sequence[LeftOut] = ()) -> Capture:
     _check_count(len(files))
     photos: dict[str, Photo] = {}
+    unreadable, copies = [], []
     for name, path in track(files.items(), "Reading photos"):
         try:
             photo = Photo.open(path, name)
-        except UNREADABLE as error:
-            warn(f"Left out {name}, which cannot be read: {error}")
+        except UNREADABLE:
+            unreadable.append(name)
             continue
         if photos.setdefault(photo.digest, photo) is not photo:
-            warn(f"Left out {name}, which is a copy of {photos[photo.digest].name}.")
+            copies.append(name)
+    left_out = [*left_out, *leave_out(unreadable, Cause.UNREADABLE), *leave_out(copies, Cause.COPY)]
     _check_count(len(photos))
-    return list(photos.values())
+    return Capture(list(photos.values()), left_out=left_out)
 
 
 def _check_count(count: int) -> None:

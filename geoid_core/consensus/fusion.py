@@ -17,6 +17,8 @@ from geoid_core.imaging import Plane, Planes, Rgb, box_mean, sample
 from geoid_core.materials import CHANNELS, Maps, from_additive, to_additive
 
 NEAR_PARTNERS, FAR_PARTNERS = 4, 10
+MAPS_AT_ONCE = 80
+"""Fusing one view takes as much memory as this many copies of its maps."""
 SHARPEN = 0.5
 OUTLIER_SCALE = {"albedo": 0.12, "roughness": 0.4, "metallicity": 0.4}
 """A view this far from the others' mean counts half. Albedo has true outliers, in highlights; the rest, only noise."""

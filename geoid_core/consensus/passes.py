@@ -1,6 +1,6 @@
 """The passes over all views: predict, guide and fuse. Each is kept in the cache view by view."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -10,9 +10,9 @@ from geoid_core.consensus.sampling import Guidance, InLatentSpace, ThroughTheNet
 from geoid_core.consensus.targets import Targets
 from geoid_core.consensus.voxels import Voxels, voxel_consensus
 from geoid_core.dataset.cache import Arrays, Cache, PerView, each_view, fingerprint
-from geoid_core.filters import enlarge, enlarge_maps
+from geoid_core.filters import Guide, enlarge, enlarge_maps
 from geoid_core.geometry.scene import Scene
-from geoid_core.imaging import Rgb, resize, size_of
+from geoid_core.imaging import resize, size_of
 from geoid_core.materials import Maps, from_additive, to_additive
 from geoid_core.predictors.given_maps import GivenMaps
 from geoid_core.settings import Settings
@@ -35,15 +35,19 @@ class Prediction:
     def key(self) -> str:
         return fingerprint((self.native.key, self.corrections and self.corrections.key, self.scene.geometry.key))
 
-    def maps(self, view: int, photo: Rgb) -> Maps:
-        """At the size of `photo`, which is the view's photo at any size."""
-        maps = enlarge_maps(self.native[view], photo)
-        if self.corrections is None:
-            return maps
-        return from_additive(to_additive(maps).add_(enlarge(self.corrections[view].change, photo)))
+    def enlarged(self, view: int, guide: Guide, strips: Iterable[slice]) -> Iterator[Maps]:
+        """These rows of the maps, at the size of `guide`, which is the view's photo at any size."""
+        native = self.native[view]
+        if native.shape[-1] > guide.size[0]:
+            native = resize(native, guide.size)
+        for rows in strips:
+            maps = enlarge_maps(native, guide, rows)
+            if self.corrections is not None:
+                maps = from_additive(to_additive(maps).add_(enlarge(self.corrections[view].change, guide, rows)))
+            yield maps
 
     def thumbnail(self, view: int) -> Maps:
-        return self.maps(view, self.scene.thumbnails[view])
+        return next(self.enlarged(view, Guide(self.scene.thumbnails[view]), [slice(None)]))
 
     def thumbnails(self) -> PerView[Maps]:
         return PerView(len(self.native), self.thumbnail)
@@ -98,7 +102,8 @@ def guide_by_fusion(sampler: Sampler, base: Prediction, window: float, store: Ca
     def guidance(view: int) -> Guidance:
         maps, (change, trust) = base.native[view], corrections[view]
         photo = resize(scene.photos[view].pixels(sampler.predictor.resolution), size_of(maps))
-        return InLatentSpace(Targets(from_additive(to_additive(maps) + enlarge(change, photo)), trust[None]), window)
+        wanted = from_additive(to_additive(maps) + enlarge(change, Guide(photo)))
+        return InLatentSpace(Targets(wanted, trust[None]), window)
 
     keys = each_view(("fusion", corrections.key, window), len(corrections))
     return Prediction(scene, sampler.sample_all("Guided sampling", scene.photos, keys, store, guidance))
@@ -126,8 +131,9 @@ def _fusion_round(description: str, turn: int, prediction: Prediction, store: Ca
     scene, count = prediction.scene, len(prediction.native)
 
     def correct_all(views: list[int]) -> Iterator[Arrays]:
-        with store.spilled(in_threads(prediction.thumbnail, range(count))) as maps:
-            yield from in_threads(partial(correct, maps), views)
+        thumbnails = in_threads(prediction.thumbnail, range(count), 2 * prediction.native[0].nbytes)
+        with store.spilled(thumbnails) as maps:
+            yield from in_threads(partial(correct, maps), views, fusion.MAPS_AT_ONCE * maps[0].nbytes)
 
     def correct(maps: PerView[Maps], view: int) -> Arrays:
         change, trust = fusion.correct(maps[view], dense_targets(scene, maps, view, turn), scene.thumbnails[view])

@@ -5,9 +5,10 @@ This is what lets an interrupted run go on, and what keeps memory from growing w
 
 import hashlib
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import is_dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
@@ -24,6 +25,8 @@ Arrays = dict[str, Tensor]
 
 REVISION = 1
 """Raise it when a stage computes something else from the same inputs."""
+REMEMBERED_BYTES = 160 * 2**20
+"""The most that one `PerView` keeps in memory."""
 COSTLY = "costly-"
 """Starts the names of the stages that outlive a run with other settings: small results of hours of work."""
 
@@ -64,16 +67,39 @@ class PerView(Sequence[T], Generic[T]):
     """One value a view, made or loaded when it is asked for. The latest few stay in memory: never change them."""
 
     def __init__(self, count: int, get: Callable[[int], T], key: object = None, remembered: int = 40) -> None:
-        self._count, self._get, self.key = count, lru_cache(remembered)(get), key
+        self.key = key
+        self._count, self._get = count, get
+        self._remembered = remembered
+        self._latest: dict[int, T] = {}
+        self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, view: int) -> T:  # type: ignore[override]
-        return self._get(range(self._count)[view])
+        view = range(self._count)[view]
+        value = self._latest.get(view)
+        if value is None:
+            value = self._get(view)
+        room = min(self._remembered, REMEMBERED_BYTES // max(bytes_held(value), 1))
+        with self._lock:
+            self._latest.pop(view, None)
+            self._latest[view] = value
+            while len(self._latest) > room:
+                del self._latest[next(iter(self._latest))]
+        return value
 
     def __iter__(self) -> Iterator[T]:
-        return map(self._get, range(self._count))
+        return map(self.__getitem__, range(self._count))
+
+
+def bytes_held(value: object) -> int:
+    """By the tensors in a value, which may be a tuple or a dataclass of them."""
+    if isinstance(value, Tensor):
+        return value.nbytes
+    if is_dataclass(value):
+        value = tuple(vars(value).values())
+    return sum(map(bytes_held, value)) if isinstance(value, tuple) else 0
 
 
 class Cache:

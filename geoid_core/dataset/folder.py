@@ -1,6 +1,5 @@
 """The output folder: whose it is, who is writing it, and how a finished dataset enters it."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -10,13 +9,16 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from geoid_core.errors import GeoidError
+from geoid_core.capture.photos import file_digest
+from geoid_core.dataset.manifest import STATE, Manifest, refuse_outside
+from geoid_core.errors import GeoidError, WouldOverwrite
 from geoid_core.files import atomic
+from geoid_core.materials import CHANNELS
 from geoid_core.progress import listed
 
-STATE = ".geoid"
-"""Marks a folder as ours. It holds the lock, the cache and the list of the files that we wrote."""
 INDEX = "transforms.json"
+RETOUCHABLE = (*CHANNELS, "masks")
+"""Folders of pictures that depend on their photo alone, so that a user's version stays right under new settings."""
 
 
 def is_ours(folder: Path) -> bool:
@@ -73,31 +75,55 @@ def refuse_inputs_inside(folder: Path, inputs: Iterable[Path]) -> None:
             raise GeoidError(f"The input {path} is inside the output folder. Choose another --output-dir.")
 
 
-def publish(staged: Path, folder: Path) -> None:
-    """Move a finished dataset into place. Of what is there, only files that we wrote are replaced or removed."""
-    manifest = folder / STATE / "files.json"
-    old = set(json.loads(manifest.read_bytes())) if manifest.exists() else set()
-    new = {path.relative_to(staged).as_posix() for path in staged.rglob("[!.]*") if path.is_file()}
-    if outside := [name for name in old | new if not (folder / name).resolve().is_relative_to(folder.resolve())]:
-        raise GeoidError(f"These would lead outside {folder}: {listed(outside)}. Choose another --output-dir.")
-    if theirs := [name for name in new - old if (folder / name).exists()]:
-        raise GeoidError(f"{folder} has files that Geo-ID did not write: {listed(theirs)}. Move them away.")
+def refuse_hand_edits(folder: Path) -> None:
+    """Before any slow work. Retouched maps and masks are no obstacle: `publish` keeps them."""
+    manifest = Manifest(folder)
+    if changed := [name for name in manifest.changed() if not _is_retouch(name, manifest)]:
+        raise _would_revert(folder, changed)
 
-    def record(names: set[str]) -> None:
-        with atomic(manifest) as partial:
-            partial.write_text(json.dumps(sorted(names)))
+
+def publish(staged: Path, folder: Path, *, overwrite: bool = False) -> list[str]:
+    """Move a finished dataset into place. Of what is there, only files as we wrote them are replaced or removed.
+
+    Returns the retouched maps and masks that were kept. With `overwrite`, those and other changed files go too.
+    """
+    files = (path for path in staged.rglob("[!.]*") if path.is_file())
+    new = {path.relative_to(staged).as_posix(): file_digest(path) for path in files}
+    refuse_outside(folder, new)
+    manifest = Manifest(folder)
+    old = manifest.digests
+    if theirs := [name for name in new.keys() - old.keys() if (folder / name).exists()]:
+        raise GeoidError(f"{folder} has files that Geo-ID did not write: {listed(theirs)}. Move them away.")
+    kept = [] if overwrite else manifest.changed()
+    if reverted := [name for name in kept if not (_is_retouch(name, manifest) and _same_photo(name, manifest, new))]:
+        raise _would_revert(folder, reverted)
 
     # The index goes first and comes back last, so a mix of two runs never passes for a dataset.
-    record(old | new)
+    manifest.record(old | {name: [*old.get(name, []), digest] for name, digest in new.items()})
     (folder / INDEX).unlink(missing_ok=True)
-    for name in old - new:
+    for name in old.keys() - new.keys() - set(kept):
         (folder / name).unlink(missing_ok=True)
         with suppress(OSError):
             (folder / name).parent.rmdir()
     # Once it starts to empty, no later run may take it for finished work.
     staged = staged.rename(staged.with_name(f"publishing-{uuid4().hex}"))
-    for name in [*sorted(new - {INDEX}), INDEX]:
+    for name in [*sorted(new.keys() - {INDEX, *kept}), INDEX]:
         (folder / name).parent.mkdir(exist_ok=True)
         (staged / name).replace(folder / name)
-    record(new)
+    manifest.record({name: old[name] for name in kept} | {name: [digest] for name, digest in new.items()})
     shutil.rmtree(staged)
+    return kept
+
+
+def _is_retouch(name: str, manifest: Manifest) -> bool:
+    return name.split("/")[0] in RETOUCHABLE and bool(manifest.digests[name])
+
+
+def _same_photo(name: str, manifest: Manifest, new: dict[str, str]) -> bool:
+    """Whether the photo that a map was retouched for is still the one of its name, if there is one."""
+    photos = [f"images/{Path(name).stem}{suffix}" for suffix in (".jpg", ".png")]
+    return all(new[photo] in manifest.digests.get(photo, []) for photo in photos if photo in new)
+
+
+def _would_revert(folder: Path, names: list[str]) -> WouldOverwrite:
+    return WouldOverwrite(f"Processing again would undo changes in {folder} to: {listed(names)}.")

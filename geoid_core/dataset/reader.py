@@ -1,6 +1,9 @@
 """Opens a dataset with material maps: one of ours, or any Nerfstudio dataset whose frames name them."""
 
+import json
 import shlex
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from jaxtyping import Float
 from geoid_core.camera import Camera
 from geoid_core.capture.photos import open_image
 from geoid_core.dataset.folder import INDEX, is_ours, made_from
+from geoid_core.dataset.splits import HELD_OUT_SHARE, Splits, held_out_frames, read_splits, training_frames
 from geoid_core.errors import GeoidError
 from geoid_core.geometry.cloud import estimate_up
 from geoid_core.imaging import same_shape
@@ -23,6 +27,8 @@ FORMAT_VERSION = 1
 @dataclass(frozen=True)
 class Frame:
     camera: Camera
+    name: str
+    """The user's name for the photo."""
     photo: Path
     maps: dict[str, Path]
     mask: Path | None
@@ -37,20 +43,13 @@ class Dataset:
     channels: list[str]
     up: Float[np.ndarray, "3"]
     points: Path | None
-    splits: dict[str, set[Path]]
+    splits: Splits
 
-    def split(self, name: str, held_out_share: float) -> list[int]:
-        """The frames of "train", "val" or "test": those that the dataset lists, or else evenly spaced ones."""
-        every = range(len(self.frames))
-        if self.splits:
-            named = {key: [i for i in every if self.frames[i].photo in paths] for key, paths in self.splits.items()}
-            held_out = named.get(name) or named.get("val") or named.get("test") or []
-            if name == "train" and "train" not in named:
-                return [i for i in every if i not in {*named.get("val", []), *named.get("test", [])}]
-            return held_out
-        count = int(len(self.frames) * held_out_share + 1e-6)
-        held_out = [int((k + 0.5) * len(self.frames) / count) for k in range(count)]
-        return [i for i in every if i not in held_out] if name == "train" else held_out
+    def training_frames(self, held_out_share: float = HELD_OUT_SHARE) -> list[int]:
+        return training_frames([frame.photo for frame in self.frames], self.splits, held_out_share)
+
+    def held_out_frames(self, trained: Iterable[int], split: str = "test") -> list[int]:
+        return held_out_frames([frame.photo for frame in self.frames], self.splits, split, trained)
 
 
 def find_dataset(path: Path | None) -> Path:
@@ -79,7 +78,7 @@ def find_dataset(path: Path | None) -> Path:
 def read_dataset(path: Path | None) -> Dataset:
     index = find_dataset(path)
     transforms = read_transforms(index)
-    about = transforms.get("geoid", {})
+    about = transforms.get("geoid") or {}
     if about.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
         raise GeoidError(f"{index} has format version {about['format_version']}. Update Geo-ID to open it.")
     channels = [c for c in CHANNELS if any(frame.get(f"{c}_file_path") for frame in transforms["frames"])]
@@ -101,16 +100,23 @@ def read_dataset(path: Path | None) -> Dataset:
                 raise GeoidError("{} is {}×{}, but its camera is {}×{}.".format(photo, *image.size, *camera.size))
         maps = {channel: found for channel in channels if (found := file(entries, f"{channel}_file_path"))}
         mask, geometry = file(entries, "mask_path"), file(entries, "geometry_file_path")
-        return Frame(camera.resized(image.size), photo, maps, mask, geometry)
+        name = str(entries.get("source_name") or photo.name)
+        return Frame(camera.resized(image.size), name, photo, maps, mask, geometry)
 
     frames = sorted(map(frame, transforms["frames"]), key=lambda frame: frame.photo)
-    splits = {
-        name: {index.parent / relative_path(listed_name) for listed_name in transforms[f"{name}_filenames"]}
-        for name in ("train", "val", "test")
-        if f"{name}_filenames" in transforms
-    }
-    up = np.array(about["up"], float) if "up" in about else estimate_up([frame.camera for frame in frames])
+    splits = read_splits(transforms, index, (frame.photo for frame in frames))
+    up = estimate_up([frame.camera for frame in frames]) if about.get("up") is None else _direction(about["up"], index)
     return Dataset(index, frames, channels, up, file(transforms, "ply_file_path"), splits)
+
+
+def _direction(up: object, index: Path) -> Float[np.ndarray, "3"]:
+    with suppress(TypeError, ValueError):
+        vector = np.array(up, float)
+        if vector.shape == (3,) and 0 < np.linalg.norm(vector) < np.inf:
+            return vector
+    raise GeoidError(
+        f'"up" in {index} must be three numbers, not all zero; it is {json.dumps(up)}. Remove it to have it estimated.'
+    )
 
 
 def _no_maps(path: Path) -> GeoidError:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import torch
 
+from geoid_core.capture.sources import MOST_VIEWS
 from geoid_core.consensus.metrics import Agreement
 from geoid_core.consensus.targets import Targets
 from geoid_core.geometry.depth import ViewGeometry
 from geoid_core.geometry.scene import Scene
 from geoid_core.imaging import Planes, Rgb, to_pil
 from geoid_core.materials import CHANNELS, Maps
+from geoid_core.summary import Summary
 
 COLUMNS = 6
 _STYLE = """
@@ -25,19 +27,33 @@ td, th { padding: .2em 1.2em .2em 0; text-align: left; font-variant-numeric: tab
 .strip td, .strip th { padding: 0; font-weight: normal; overflow-wrap: anywhere }
 .strip tr > :first-child { width: 6.5em }
 img { width: 100%; display: block }
+.note { color: #ffd369 } dt { font-weight: bold } dd { color: #aaa; margin: 0 0 .6em; max-width: 60em }
 """
+_TERMS = {
+    "Albedo": "A surface's own colour, without shadows or highlights.",
+    "Roughness": "Black is polished, and white is matte.",
+    "Metallicity": "White is bare metal, and black is anything else.",
+    "Base": "What the predictor gave for each photo on its own.",
+    "Consensus": "What the photos that see a point say of it together. It is black where only one photo does.",
+    "Geo-ID": "The maps in the dataset, after they were made to agree.",
+    "Track": "One point of the scene, found in several photos. Those that are measured on play no part in the method.",
+    "MAD": "The median absolute deviation of a track's value across photos. Lower means better agreement.",
+    "Contrast": "How much the value differs between tracks. It falls when a map goes flat.",
+    "Detail": "The mean difference between neighbouring pixels. It falls with blur, and rises with blotches.",
+    "Depth": "The distance from the camera to the surface.",
+    "Confidence": "How well other photos confirm that distance.",
+}
 
 
 def write_report(
     path: Path,
-    headline: str,
+    summary: Summary,
     scene: Scene,
     maps: tuple[Sequence[Maps], Sequence[Maps]],
-    figures: tuple[dict[str, Agreement], dict[str, Agreement]],
     targets: Callable[[int], Targets],
     channels: Sequence[str],
 ) -> None:
-    """`maps` and `figures` are the base model's, then Geo-ID's."""
+    """`maps` are the base model's, then Geo-ID's."""
     # Views of the same things, so that the eye can compare along a row.
     anchor = int(scene.tracks.view.bincount(minlength=1).argmax())
     near = scene.neighbours[anchor][: 2 * COLUMNS]
@@ -66,9 +82,12 @@ def write_report(
         rows["Consensus"] = [(target.maps * (target.weight > 0))[planes] for target in consensus.values()]
         sections.append(strip(channel, "A surface should keep its value along a row.", rows))
 
+    notes = "".join(f'<p class="note">{escape(note)}</p>' for note in summary.notes(MOST_VIEWS))
+    terms = "".join(f"<dt>{term}</dt><dd>{meaning}</dd>" for term, meaning in _TERMS.items())
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>Geo-ID report</title>'
-        f"<style>{_STYLE}</style><h1>Geo-ID report</h1><p>{escape(headline)}</p>{_table(*figures)}{''.join(sections)}"
+        f"<style>{_STYLE}</style><h1>Geo-ID report</h1><p>{escape(summary.headline)}</p>"
+        f"{_table(summary.before, summary.after)}{notes}{''.join(sections)}<h2>terms</h2><dl>{terms}</dl>"
     )
     path.write_bytes(page.encode(errors="replace"))
 
@@ -84,8 +103,8 @@ def _table(before: dict[str, Agreement], after: dict[str, Agreement]) -> str:
     )
     return (
         f"<table><tr><th>Base → Geo-ID</th><th>MAD</th><th>Contrast</th><th>Detail</th></tr>{rows}</table>"
-        "<p>MAD is the median absolute deviation of a point's value across views, on feature tracks that were held out "
-        "from guidance and fusion. Lower is better, as long as contrast and detail hold: a blank map has no MAD.</p>"
+        "<p>A lower MAD is better, as long as contrast and detail hold: a blank map has no MAD. "
+        "The terms are explained at the end.</p>"
     )
 
 

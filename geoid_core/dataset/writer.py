@@ -1,22 +1,22 @@
 """Writes the dataset that docs/formats.md describes."""
 
 import json
-import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import Image
 
-from geoid_core.capture.photos import LOSSLESS_SUFFIXES, Photo
+from geoid_core.capture.photos import LOSSLESS_SUFFIXES, Photo, decoding_bytes
+from geoid_core.consensus.passes import Prediction
 from geoid_core.dataset.reader import FORMAT_VERSION
 from geoid_core.files import atomic
+from geoid_core.filters import Guide
 from geoid_core.geometry.cloud import Cloud
-from geoid_core.geometry.scene import Scene
-from geoid_core.imaging import Rgb, from_pil, to_pil
-from geoid_core.materials import CHANNELS, Maps
+from geoid_core.imaging import strips, to_pil
+from geoid_core.materials import CHANNELS
 from geoid_core.ply import write_ply
 from geoid_core.progress import track
 from geoid_core.settings import Settings
@@ -25,14 +25,11 @@ from geoid_core.workers import in_threads
 
 TRAINING_SIDE = 1600
 """Nerfstudio looks for halved copies of photos that are longer than this."""
-PIXELS_AT_ONCE = 25_000_000
-"""Enlarging maps takes about 100 bytes a pixel, so large photos get fewer threads."""
 
 
-def write_frames(
-    folder: Path, scene: Scene, maps: Callable[[int, Rgb], Maps], channels: Sequence[str]
-) -> dict[Path, Json]:
+def write_frames(folder: Path, prediction: Prediction, channels: Sequence[str]) -> dict[Path, Json]:
     """Each view's files, and its entry in transforms.json by the photo's path, in the order of the photos' names."""
+    scene = prediction.scene
     stems = _unique_stems(scene.photos)
     masked = any(photo.masked for photo in scene.photos)
     longest = max(max(photo.size) for photo in scene.photos)
@@ -48,21 +45,33 @@ def write_frames(
         if not (folder / files["geometry_file_path"]).exists():
             image = photo.image()
             for factor in factors:
-                tag, size = f"_{factor}" * (factor > 1), (image.width // factor, image.height // factor)
+                tag = f"_{factor}" if factor > 1 else ""
+                size = image.width // factor, image.height // factor
                 _save(image.resize(size, Image.Resampling.LANCZOS), folder / f"images{tag}/{stem}{suffix}")
                 if masked:
-                    _save(to_pil(photo.mask(size)[None].float()), folder / f"masks{tag}/{stem}.png")
-            planes = maps(view, from_pil(image))
-            for channel in channels:
-                _save(to_pil(planes[CHANNELS[channel]]), folder / files[f"{channel}_file_path"])
+                    _save(Image.fromarray(photo.mask(size).numpy()).convert("L"), folder / f"masks{tag}/{stem}.png")
+            for channel, picture in _full_size_maps(prediction, view, image, channels).items():
+                _save(picture, folder / files[f"{channel}_file_path"])
             with atomic(folder / files["geometry_file_path"]) as partial:
                 np.savez_compressed(partial, **{name: a.numpy() for name, a in vars(scene.geometry[view]).items()})
         return {"source_name": photo.name, **files, **camera_entries(scene.cameras[view])}
 
     views = sorted(range(len(stems)), key=lambda view: scene.photos[view].name)
-    at_once = min(max(PIXELS_AT_ONCE // max(math.prod(photo.size) for photo in scene.photos), 1), 8)
-    frames = list(track(in_threads(write, views, at_once), "Writing maps", len(views)))
+    bytes_each = decoding_bytes(photo.size for photo in scene.photos) + prediction.native[0].nbytes
+    frames = list(track(in_threads(write, views, bytes_each), "Writing maps", len(views)))
     return {scene.photos[view].path: frame for view, frame in zip(views, frames, strict=True)}
+
+
+def _full_size_maps(
+    prediction: Prediction, view: int, photo: Image.Image, channels: Sequence[str]
+) -> dict[str, Image.Image]:
+    """Strip by strip, since enlarging takes about 100 bytes a pixel."""
+    pictures = {channel: Image.new("RGB" if channel == "albedo" else "L", photo.size) for channel in channels}
+    all_rows = list(strips(photo.size))
+    for rows, maps in zip(all_rows, prediction.enlarged(view, Guide(photo), all_rows), strict=True):
+        for channel, picture in pictures.items():
+            picture.paste(to_pil(maps[CHANNELS[channel]]), (0, rows.start))
+    return pictures
 
 
 def write_index(folder: Path, frames: dict[Path, Json], splits: dict[str, list[Path]], about: Json) -> None:
@@ -70,7 +79,10 @@ def write_index(folder: Path, frames: dict[Path, Json], splits: dict[str, list[P
         "geoid": {"format_version": FORMAT_VERSION, **about},
         "camera_model": "OPENCV",
         "ply_file_path": "sparse_pc.ply",
-        **{split: [frames[p]["file_path"] for p in paths if p in frames] for split, paths in splits.items()},
+        **{
+            f"{split}_filenames": [frames[path]["file_path"] for path in paths if path in frames]
+            for split, paths in splits.items()
+        },
         "frames": list(frames.values()),
     }
     (folder / "transforms.json").write_text(json.dumps(index, indent=1))

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from geoid_core.camera import Camera
-from geoid_core.capture.photos import Photo
+from geoid_core.capture.left_out import Cause, LeftOut, leave_out
+from geoid_core.capture.photos import Photo, decoding_bytes
 from geoid_core.capture.sources import FEWEST_VIEWS, Capture
 from geoid_core.dataset.cache import COSTLY, Arrays, Cache, PerView, each_view, weights_key
 from geoid_core.errors import GeoidError
@@ -19,7 +20,7 @@ from geoid_core.geometry.pairs import points_seen, rank_neighbours
 from geoid_core.geometry.tracks import Tracks
 from geoid_core.geometry.verify import Witness, verify
 from geoid_core.imaging import Rgb, size_of
-from geoid_core.progress import listed, say, warn
+from geoid_core.progress import say
 from geoid_core.settings import Settings
 from geoid_core.workers import in_threads
 
@@ -40,6 +41,7 @@ class Scene:
     tracks: Tracks
     held_out: Tracks
     """Tracks for measuring, which neither depth, guidance nor fusion is given."""
+    left_out: list[LeftOut]
 
 
 def load_network(settings: Settings, device: torch.device) -> vggt.Network | None:
@@ -58,13 +60,18 @@ def build_scene(
     estimates = vggt_estimates(network, capture.photos, settings, cache, device) if network else None
     views, cameras, all_tracks = place_cameras(capture, estimates, settings.seed, cache)
     photos = [capture.photos[view] for view in views]
+    unplaced = {photo.name for photo in capture.photos} - {photo.name for photo in photos}
+    left_out = capture.left_out + leave_out(unplaced, Cause.UNPLACED)
     tracks, held_out = all_tracks.split()
+    in_photo_threads = partial(in_threads, bytes_each=decoding_bytes(photo.size for photo in photos))
+
+    def shrink(view: int) -> Arrays:
+        return {"rgb": (photos[view].pixels(settings.depth_resolution) * 255).round().byte()}
+
     thumbnails = cache.per_view(
         "Scaling photos",
         [(photo.digest, settings.depth_resolution) for photo in photos],
-        partial(
-            in_threads, lambda view: {"rgb": (photos[view].pixels(settings.depth_resolution) * 255).round().byte()}
-        ),
+        partial(in_photo_threads, shrink),
         lambda arrays: arrays["rgb"] / 255,
     )
 
@@ -88,10 +95,10 @@ def build_scene(
     geometry = cache.per_view(
         "Checking depth",
         each_view((raw.key, thumbnails.key), len(views)),
-        partial(in_threads, check),
+        partial(in_photo_threads, check),
         lambda a: ViewGeometry(**a),
     )
-    return Scene(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out)
+    return Scene(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out, left_out)
 
 
 def vggt_estimates(
@@ -147,8 +154,6 @@ def place_cameras(
 
     arrays = cache.arrays(f"{COSTLY}cameras", key, solve)
     views, vectors = arrays.pop("views").tolist(), arrays.pop("cameras")
-    if unplaced := [photo.name for view, photo in enumerate(photos) if view not in views]:
-        warn(f"No camera was found for these, so they are left out: {listed(unplaced)}")
     return views, list(map(Camera.from_vector, vectors)), Tracks(**arrays)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import torch
-from PIL import ImageOps
+from PIL import Image
 
-from geoid_core.capture.photos import UNREADABLE, Photo, file_digest, is_image, open_image
+from geoid_core.capture.photos import UNREADABLE, Photo, blank_hidden, file_digest, is_image, open_upright, planes_of
 from geoid_core.dataset.cache import PerView
 from geoid_core.errors import GeoidError
-from geoid_core.imaging import Planes, Size, from_pil, resize, same_shape, size_of
+from geoid_core.imaging import Size, from_pil, same_shape, strips
 from geoid_core.materials import CHANNELS, NEUTRAL, Maps
 from geoid_core.progress import listed, track
 
@@ -41,28 +41,31 @@ class GivenMaps:
 
     def of(self, photos: Sequence[Photo]) -> PerView[Maps]:
         def load(view: int) -> Maps:
-            given = {channel: _read(path) for channel, path in self.files[photos[view].digest].items()}
-            width, height = max(map(size_of, given.values()))
+            given = {channel: read_map(path, channel) for channel, path in self.files[photos[view].digest].items()}
+            width, height = size = max(image.size for image in given.values())
             maps = torch.tensor(NEUTRAL)[:, None, None].repeat(1, height, width)
-            for channel, planes in given.items():
-                maps[CHANNELS[channel]] = resize(planes if channel == "albedo" else planes[:1], (width, height))
-            return maps
+            for channel, image in given.items():
+                if image.size != size:
+                    maps[CHANNELS[channel]] = from_pil(image, size)
+                    continue
+                for rows in strips(size):
+                    maps[CHANNELS[channel], rows] = from_pil(image.crop((0, rows.start, width, rows.stop)))
+            return maps.clamp_(0, 1)
 
         key = [[(c, file_digest(path)) for c, path in self.files[photo.digest].items()] for photo in photos]
         return PerView(len(photos), load, key, remembered=0)
 
 
-def _read(path: Path) -> Planes:
-    with open_image(path) as image:
-        upright = ImageOps.exif_transpose(image)
-    return from_pil(upright if upright.mode.startswith(("I", "F")) else upright.convert("RGB")).clamp(0, 1)
+def read_map(path: Path, channel: str) -> Image.Image:
+    stored = open_upright(path)
+    return blank_hidden(planes_of(stored, colour=channel == "albedo"), stored)
 
 
 def _problem(found: list[Path], size: Size) -> str | None:
     if len(found) != 1:
         return f"is there {len(found)} times" if found else "is missing"
     try:
-        actual = size_of(_read(found[0]))
+        actual = open_upright(found[0]).size
     except UNREADABLE:
         return "cannot be read"
     return None if same_shape(actual, size) else "is {}×{} for a photo of {}×{}".format(*actual, *size)

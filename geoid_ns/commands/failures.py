@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from geoid_core.errors import GeoidError
+from geoid_core.errors import GeoidError, WouldOverwrite
 from geoid_core.progress import printable
 
 
@@ -22,6 +22,8 @@ def one_line_failures() -> Iterator[None]:
         if os.environ.get("GEOID_DEBUG"):
             raise SystemExit(traceback.format_exc()) from error
         cause = " ".join(str(error).splitlines())
-        if not isinstance(error, GeoidError | OSError):
+        if isinstance(error, WouldOverwrite):
+            cause += " Write somewhere else, or add --overwrite."
+        elif not isinstance(error, GeoidError | OSError):
             cause = f"{type(error).__name__}: {cause} (set GEOID_DEBUG=1 for the traceback)"
         raise SystemExit(f"Error: {printable(cause)}") from error

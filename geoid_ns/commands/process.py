@@ -3,11 +3,17 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tyro.conf import FlagCreatePairsOff
 
 from geoid_core.errors import GeoidError, WeightsUnavailable
-from geoid_core.progress import say
+from geoid_core.progress import say, warn
 from geoid_core.settings import Consistency, GeometrySource, PredictorName, Settings, load_settings
 from geoid_ns.commands.failures import one_line_failures
+
+if TYPE_CHECKING:
+    from geoid_core.summary import Summary
 
 
 @dataclass
@@ -36,34 +42,45 @@ class Process:
     """Default: full. paper is the published method; none is the base model."""
     seed: int | None = None
     """Default: 0."""
+    overwrite: FlagCreatePairsOff[bool] = False
+    """Replace files of the dataset that you have changed since it was written."""
 
     def main(self) -> None:
         with one_line_failures():
             from geoid_core.pipeline import process
 
-            flags = {name: value for name, value in vars(self).items() if value is not None}
+            flags = {name: value for name, value in vars(self).items() if value is not None and name != "overwrite"}
             changes = {name: value for name, value in flags.items() if name not in ("data", "output_dir", "config")}
             settings = (load_settings(self.config) if self.config else Settings()).updated(changes, "the command")
             try:
-                summary = process(self.data, self.output_dir, settings)
+                summary = process(self.data, self.output_dir, settings, overwrite=self.overwrite)
             except WeightsUnavailable as error:
                 same = {name: value for name, value in flags.items() if name != "weights"}
                 raise GeoidError(
                     f"{error} With a copy in a folder, run `{_command(same | {'weights': 'FOLDER'})}`; "
                     f"to try the small bundled model, `{_command(same | {'predictor': 'lite'})}`."
                 ) from error
+            _tell(summary)
 
-            say(f"\nDone: {summary.headline}", "bold green")
-            say(
-                "Disagreement between views (MAD on held-out tracks):"
-                + " too few tracks to tell" * (not summary.before)
-            )
-            for channel, before in summary.before.items():
-                after = summary.after[channel].mad
-                change = f"  ({after / before.mad - 1:+.0%})" if round(before.mad, 4) else ""
-                say(f"  {channel:<12} {before.mad:.4f} -> {after:.4f}{change}")
-            say(f"Report: {summary.output / 'report.html'}")
-            say(f"Next:   {shlex.join(['ns-train', 'geoid-splat', '--data', str(summary.output)])}")
+
+def _tell(summary: "Summary") -> None:
+    say(f"\nDone: {summary.headline}", "bold green")
+    if summary.before:
+        say(f"  {'':<12} {'Disagreement between views':<28}Contrast")
+    else:
+        say("Too few features were matched to measure agreement.")
+    for channel, before in summary.before.items():
+        after = summary.after[channel]
+        say(f"  {channel:<12} {_change(before.mad, after.mad):<28}{_change(before.contrast, after.contrast)}")
+    for note in summary.notes():
+        warn(note)
+    say(f"Report: {summary.output / 'report.html'}")
+    say(f"Next:   {shlex.join(['ns-train', 'geoid-splat', '--data', str(summary.output)])}")
+
+
+def _change(before: float, after: float) -> str:
+    share = f" ({after / before - 1:+.0%})" if before >= 0.001 else ""
+    return f"{before:.4f} -> {after:.4f}{share}"
 
 
 def _command(flags: dict[str, object]) -> str:

@@ -1,15 +1,18 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from geoid_core.consensus.metrics import Agreement
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
 from geoid_core.pipeline import process
 from geoid_core.settings import Settings
+from geoid_core.summary import Summary
 from tests.synthetic import arc, edit_json, shoot, write_capture
 
 LITE = Settings(predictor="lite", geometry="colmap", resolution=96, depth_resolution=160)
@@ -72,12 +75,32 @@ def test_given_cameras_masks_and_splits_are_kept(capture, shots):
 
     dataset = read_dataset(capture)
     assert dataset.channels == ["albedo", "metallicity"]
-    assert dataset.split("test", 0) == [6] and 6 not in dataset.split("train", 0)
+    assert dataset.held_out_frames([]) == [6] and 6 not in dataset.training_frames()
     assert dataset.up[2] > 0.999
     for frame, shot in zip(dataset.frames, shots, strict=True):
         assert np.allclose(frame.camera.to_vector(), shot.camera.to_vector())
     assert np.array_equal(Image.open(output / "masks/01.png"), mask)
     assert not np.load(dataset.frames[1].geometry)["depth"][120:, :80].any()
+
+
+def test_unused_photos_are_named_and_a_retouch_outlives_new_settings(capture, tmp_path):
+    (capture / "images/02.png").write_bytes(b"")
+    edit_json(capture / "transforms.json", lambda t: t.update(test_filenames=["images/06.png"]))
+    given = Settings("maps", maps=capture / "maps", geometry="colmap", depth_resolution=120, consistency="none")
+    summary = process(capture, settings=given)
+    report = (summary.output / "report.html").read_text()
+    assert summary.headline.startswith("7 of 8") and summary.held_out == ["06.png"]
+    assert "cannot be read): 02.png. Copy" in report and "measure on: 06.png" in report
+
+    Image.new("RGB", (240, 180), "teal").save(retouched := summary.output / "albedo/01.png")
+    process(capture, settings=replace(given, consistency="full"))
+    assert Image.open(retouched).getpixel((9, 9)) == (0, 128, 128)
+
+
+def test_agreement_that_came_from_going_flat_is_said_to():
+    before, after = ({"roughness": Agreement(mad, contrast, 0)} for mad, contrast in ((0.04, 0.08), (0.0004, 0.02)))
+    assert "roughness map is now nearly flat" in Summary(Path(), "", before, after, [], []).notes()[0]
+    assert not Summary(Path(), "", before, before, [], []).notes()
 
 
 def test_photos_that_do_not_overlap_stop_the_run_with_advice(tmp_path):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from geoid_core.errors import GeoidError
@@ -23,10 +24,10 @@ def test_files_as_editors_save_them(tmp_path, encoding):
     ("text", "cause"),
     [
         ("stpes: 3", "Unknown setting 'stpes'"),
-        ("steps: many", "steps .* whole number"),
-        ("steps: true", "steps .* whole number"),
-        ("steps: 0", "between 1 and 1000"),
-        ("predictor: best", "one of marigold"),
+        ("steps: many", "steps should be a valid integer"),
+        ("steps: true", "steps should be a valid integer"),
+        ("steps: 0", "greater than or equal to 1, not 0"),
+        ("predictor: best", "mine.yaml, predictor should be 'marigold'"),
         ("steps = 3", "setting: value"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
     ],
@@ -35,3 +36,15 @@ def test_mistakes_are_named(tmp_path, text, cause):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(GeoidError, match=cause):
         load_settings(str(tmp_path / "mine.yaml"))
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"predictor": "Lite"}, {"geometry": "COLMAP"}, {"consistency": None}, {"guidance_window": float("nan")}]
+)
+def test_mistakes_in_python_are_refused_on_construction(mistake):
+    with pytest.raises(GeoidError, match=f"{next(iter(mistake))} should be"):
+        Settings(**mistake)
+
+
+def test_paths_and_numpy_numbers_are_taken():
+    assert Settings(maps=Path("a"), seed=np.int64(3)) == Settings(maps="a", seed=3)

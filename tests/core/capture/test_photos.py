@@ -50,13 +50,13 @@ def test_a_wide_gamut_profile_is_converted(tmp_path):
 
 
 def test_orientation_turns_the_photo_and_its_alpha(tmp_path):
-    stored = Image.new("RGBA", (40, 20), (0, 0, 0, 255))
+    stored = Image.new("RGBA", (40, 20), (255, 255, 255, 255))
     stored.paste((255, 255, 255, 0), (0, 0, 10, 20))
     exif = Image.Exif()
     exif[0x0112] = 6
     photo = opened(tmp_path / "a.png", stored, exif=exif)
     top = (torch.arange(40) < 10)[:, None].expand(40, 20)
-    assert torch.equal(photo.pixels()[0] > 0.5, top)
+    assert torch.equal(photo.pixels()[0] > 0.5, ~top)
     assert torch.equal(photo.mask((20, 40)), ~top)
     assert not photo.image().getexif()
 
@@ -69,7 +69,9 @@ def test_a_huge_photo_is_refused_from_its_header(tmp_path):
 
 @pytest.mark.parametrize("mode", ["L", "LA"])
 def test_grey_photos(tmp_path, mode):
-    photo = opened(tmp_path / "a.png", Image.new("RGBA", (8, 8), (90, 90, 90, 0)).convert(mode))
+    image = Image.new("RGBA", (8, 8), (90, 90, 90, 255))
+    image.putpixel((7, 7), (90, 90, 90, 0))
+    photo = opened(tmp_path / "a.png", image.convert(mode))
     assert photo.image().getpixel((0, 0)) == (90, 90, 90) and photo.masked == (mode == "LA")
 
 
@@ -96,3 +98,21 @@ def test_lenses_are_told_apart(tmp_path):
         exif[0x8769] = {0x920A: millimetres / 5, 0xA405: millimetres}
         photos.append(opened(tmp_path / "a.jpg", Image.new("RGB", (8, 8)), exif=exif))
     assert photos[0].lens == photos[1].lens != photos[2].lens and photos[2].focal_35mm == 77
+
+
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+def test_a_square_photos_mask_turns_with_it(tmp_path, orientation):
+    mask, exif = Image.new("L", (32, 32), 255), Image.Exif()
+    mask.paste(0, (0, 0, 8, 32))
+    mask.save(tmp_path / "mask.png")
+    exif[0x0112] = orientation
+    photo = replace(opened(tmp_path / "a.jpg", mask, exif=exif), mask_path=tmp_path / "mask.png")
+    assert torch.equal(photo.mask((32, 32)), photo.pixels()[0] > 0.5)
+
+
+@pytest.mark.parametrize(("mode", "name"), [("RGBA", "a.png"), ("RGBA", "a.tif"), ("LA", "a.png"), ("P", "a.png")])
+def test_what_was_erased_stays_hidden(tmp_path, mode, name):
+    image = Image.new("RGBA", (16, 16), (*ORANGE, 255))
+    image.paste((250, 250, 250, 0), (0, 0, 8, 16))
+    pixels = opened(tmp_path / name, image.quantize() if mode == "P" else image.convert(mode)).pixels()
+    assert not pixels[..., :8].any() and pixels[0, :, 8:].min() > 0.5

@@ -8,11 +8,13 @@ import pytest
 import torch
 from PIL import Image, ImageFilter
 
-from geoid_core.capture.sources import read_capture
+from geoid_core.capture.left_out import Cause
+from geoid_core.capture.sources import find_source, read_capture
 from geoid_core.dataset.cache import Cache
 from geoid_core.errors import GeoidError
 from geoid_core.geometry import colmap_model
 from geoid_core.imaging import to_pil
+from geoid_core.renders import claim_names
 from geoid_core.transforms_json import camera_entries
 from tests.synthetic import edit_json
 
@@ -98,7 +100,7 @@ def test_the_largest_colmap_model_is_used(capture, shots, read, capsys, as_text)
         (folder := capture / "sparse" / name).mkdir(parents=True)
         (model.write_text if name == as_text else model.write_binary)(folder)
     assert_cameras(read(capture), shots, 7)
-    assert "left out: 07.png" in capsys.readouterr().out
+    assert "not in the COLMAP model): 07.png" in capsys.readouterr().out
 
     model.write_text(folder := capture / "sparse/1")
     for binary in folder.glob("*.bin"):
@@ -139,3 +141,24 @@ def test_hdr_video_is_refused_by_name(tmp_path, read):
         container.mux([*stream.encode(av.VideoFrame(64, 48, "yuv420p")), *stream.encode()])
     with pytest.raises(GeoidError, match=r"clip\.mov is HDR \(HLG\)"):
         read(tmp_path)
+
+
+def test_renders_beside_the_photos_are_not_photos(capture, read):
+    images = capture / "images"
+    claim_names(images, ["00000.png", "video.mp4"], overwrite=False)
+    Image.new("RGB", (240, 180)).save(images / "00000.png")
+    found = read(images)
+    assert len(found.photos) == 8 and found.left_out == [(Cause.RENDER, ["00000.png"])]
+
+
+def test_renders_beside_a_video_leave_it_the_source(tmp_path):
+    claim_names(tmp_path, ["00000.png", "video.mp4"], overwrite=False)
+    for name in ("00000.png", "video.mp4", "walk.mov"):
+        (tmp_path / name).touch()
+    assert find_source(tmp_path) == tmp_path / "walk.mov"
+
+
+def test_a_list_of_training_photos_that_matches_nothing_stops_processing(capture, read):
+    edit_json(capture / "transforms.json", lambda t: t.update(train_filenames=["photos/00.png"]))
+    with pytest.raises(GeoidError, match=r"train_filenames .* photos/00\.png"):
+        read(capture)

@@ -17,9 +17,10 @@ from geoid_core.editing.look import Look
 from geoid_core.pipeline import process
 from geoid_core.progress import track
 from geoid_core.settings import Settings
-from geoid_core.splat.model import Budget
+from geoid_core.splat.plan import Plan
 from geoid_core.splat.rasterise import Ellipsoids, check_back_end, rasterise
-from geoid_core.splat.training import load_views, new_scene, train
+from geoid_core.splat.training import Trainer
+from geoid_core.splat.training_set import TrainingSet
 from geoid_core.stage import Stage
 
 
@@ -53,18 +54,18 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         process(Path(__file__).parents[1] / "examples/scene", Path(folder), Settings("lite", geometry="colmap"))
-        dataset = read_dataset(Path(folder))
-        views, held_out = (load_views(dataset, dataset.split(split, 0.1), 1600) for split in ("train", "test"))
-        scene = new_scene(dataset, views, args.gaussians, 3).to(device)
+        source = TrainingSet.new(read_dataset(Path(folder)), 1600, 0.1)
+        held_out = [source.view(frame) for frame in source.held_out()]
+        trainer = Trainer.start(source, Plan(args.steps, 1600, args.gaussians, 3), device)
     start = time.perf_counter()
-    for _ in track(train(scene, views, Budget(args.steps, 1600, args.gaussians, 3)), "Training", args.steps):
-        pass
-    print(f"{args.steps} steps on {device}: {time.perf_counter() - start:.0f} s, {len(scene.gaussians):,} Gaussians")
+    for _ in track(range(args.steps), "Training"):
+        trainer.step()
+    stage = Stage(trainer.scene.copy_to(device))
+    print(f"{args.steps} steps on {device}: {time.perf_counter() - start:.0f} s, {len(stage.gaussians):,} Gaussians")
 
-    stage = Stage(scene)
     errors = [(stage.render(view.camera).rgb.cpu() - view.pixels[:3] / 255).square().mean() for view in held_out]
     print(f"held-out PSNR: {-10 * torch.stack(errors).mean().log10():.1f} dB")
-    print(f"mean of a relit frame: {stage.render(views[0].camera, Look().lit(env_map='sun')).rgb.mean():.2f}")
+    print(f"mean of a relit frame: {stage.render(stage.cameras[0], Look().lit(env_map='sun')).rgb.mean():.2f}")
     if device.type == "cuda":
         print(f"peak GPU memory: {torch.cuda.max_memory_allocated() / 2**30:.2f} GB")
 

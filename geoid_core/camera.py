@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from geoid_core.imaging import Plane, Planes, Size, pixel_centres, sample, size_of
+from geoid_core.imaging import Plane, Planes, Size, pixel_centres, sample, size_of, strips
 
 Points = Float[Tensor, "*points 3"]
 Uv = Float[Tensor, "*points 2"]
@@ -15,6 +15,7 @@ Matrix = Float[np.ndarray, "4 4"]
 
 FLIP_YZ = np.diag([1.0, -1.0, -1.0, 1.0])
 """Right-multiplied, turns a `world_from_camera` between OpenCV's axes and OpenGL's, which Nerfstudio uses."""
+NO_DISTORTION = (0.0,) * 5
 
 
 def transform(matrix: Matrix, points: Points) -> Points:
@@ -33,8 +34,10 @@ class Camera:
     cx: float
     cy: float
     world_from_camera: Matrix = field(default_factory=lambda: np.eye(4))
-    distortion: tuple[float, ...] = (0.0,) * 5
+    distortion: tuple[float, ...] = NO_DISTORTION
     """k1, k2, p1, p2, k3."""
+    in_model_frame: bool = False
+    """Whether its world is a scene's model frame. Otherwise it is the dataset's."""
 
     @property
     def size(self) -> Size:
@@ -67,6 +70,11 @@ class Camera:
             self, width=size[0], height=size[1], fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y
         )
 
+    def strip(self, rows: slice) -> "Camera":
+        """The camera that takes only these rows of the picture."""
+        top, bottom, _ = rows.indices(self.height)
+        return replace(self, height=bottom - top, cy=self.cy - top)
+
     def turned_clockwise(self) -> "Camera":
         """The camera of the same picture after a quarter turn."""
         k1, k2, p1, p2, k3 = self.distortion
@@ -86,7 +94,7 @@ class Camera:
         outward = torch.stack([-rays[:, 0, 0], rays[:, -1, 0], -rays[0, :, 1], rays[-1, :, 1]])
         left, right, top, bottom = (outward.amax(1) if cover else outward.amin(1)).tolist()
         fx, fy = self.width / (left + right), self.height / (top + bottom)
-        return Camera(self.width, self.height, fx, fy, left * fx, top * fy, self.world_from_camera)
+        return replace(self, fx=fx, fy=fy, cx=left * fx, cy=top * fy, distortion=NO_DISTORTION)
 
     def project(self, points: Points) -> tuple[Uv, Float[Tensor, "*points"], Bool[Tensor, "*points"]]:
         """Where world points fall, their z-depth, and whether they are in the picture."""
@@ -127,4 +135,9 @@ def through_lens(image: Planes, old: Camera, new: Camera, mode: str = "bilinear"
     """A picture by `old`, of any size, as a camera in the same place with another lens takes it."""
     if new is old:
         return image
-    return sample(image, old.seen_from(new).project(new.rays(pixel_centres(size_of(image))))[0], mode)
+    source, size = old.seen_from(new), size_of(image)
+    result = torch.empty_like(image)
+    for rows in strips(size):
+        uv, _, _ = source.project(new.rays(pixel_centres(size, rows)))
+        result[:, rows] = sample(image, uv, mode)
+    return result

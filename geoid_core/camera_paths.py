@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial.transform import Rotation
 
 from geoid_core.camera import FLIP_YZ, Camera
 from geoid_core.capture.photos import locate_photo, open_image
+from geoid_core.editing.boxes import box_from_model
+from geoid_core.editing.look import Crop
 from geoid_core.errors import GeoidError
 from geoid_core.rotations import Similarity
 from geoid_core.transforms_json import frame_camera, read_json, read_transforms, relative_path
@@ -39,6 +43,19 @@ def read_cameras(path: Path, model_from_dataset: Similarity) -> dict[str, Camera
     return cameras
 
 
+def read_crop(path: Path, model_from_dataset: Similarity) -> Crop | None:
+    """The crop that was on when the viewer saved a camera path."""
+    if not (crop := read_json(path).get("crop")):
+        return None
+    try:
+        turn = Rotation.from_euler("xyz", crop.get("crop_rot", (0, 0, 0))).as_matrix()
+        box = box_from_model(crop["crop_center"], turn, crop["crop_scale"], model_from_dataset)
+        red, green, blue = (crop["crop_bg_color"][plane] / 255 for plane in "rgb")
+        return Crop(box=box, background=(red, green, blue))
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise GeoidError(f"The crop in {path} is not one from the viewer.") from error
+
+
 def turntable(cameras: Sequence[Camera], frames: int, upright_from_model: np.ndarray) -> dict[str, Camera]:
     """At the cameras' usual height and distance: once round the scene, or to and fro if they saw only one side."""
     first, positions = cameras[0], np.array([upright_from_model @ camera.position for camera in cameras])
@@ -50,7 +67,7 @@ def turntable(cameras: Sequence[Camera], frames: int, upright_from_model: np.nda
         pose = np.vstack(
             [upright_from_model.T @ np.column_stack([right, np.cross(forward, right), forward, eye]), [0, 0, 0, 1]]
         )
-        path[f"{index:05}"] = Camera(*first.size, first.fx, first.fy, first.width / 2, first.height / 2, pose)
+        path[f"{index:05}"] = replace(first, cx=first.width / 2, cy=first.height / 2, world_from_camera=pose)
     return path
 
 
@@ -71,7 +88,9 @@ def _viewer_path(content: dict, path: Path) -> dict[str, Camera]:
         for index, entry in enumerate(content["camera_path"]):
             focal = height / 2 / math.tan(math.radians(entry["fov"]) / 2)
             pose = np.array(entry["camera_to_world"], float).reshape(4, 4) @ FLIP_YZ
-            cameras[f"{index:05}"] = Camera(width, height, focal, focal, width / 2, height / 2, pose)
+            cameras[f"{index:05}"] = Camera(
+                width, height, focal, focal, width / 2, height / 2, pose, in_model_frame=True
+            )
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
         raise GeoidError(f"{path} is not a camera path from the viewer ({error!r}).") from error
     return cameras

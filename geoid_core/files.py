@@ -7,10 +7,13 @@ from pathlib import Path
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a path to write, with the same suffix, and moves it to `path` once the block ends well."""
+def atomic(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yields a path to write, with the same suffix, and moves it to `path` once the block ends well.
+
+    It lies beside `path`, or in the folder `scratch`, which must be on the same disk.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name[-100:]}")
+    partial = (scratch or path.parent) / f".partial-{os.getpid()}-{path.name[-100:]}"
     try:
         yield partial
         with partial.open("r+b") as file:

@@ -56,7 +56,7 @@ def strips(size: Size) -> Iterator[slice]:
 
 def enlarge_rows(image: Planes, size: Size, rows: slice) -> Planes:
     """`resize(image, size)[:, rows]` for a `size` no smaller than the image's, without making the other rows."""
-    if size == size_of(image) or rows == slice(0, size[1]):
+    if size == size_of(image) or rows.indices(size[1]) == (0, size[1], 1):
         return resize(image, size)[:, rows]
     return sample(image, pixel_centres(size, rows, image.device))
 

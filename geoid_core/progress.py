@@ -1,14 +1,19 @@
 """Progress bars and notes on the terminal."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
 T = TypeVar("T")
+Watcher = Callable[[str, float], None]
+"""Takes what is being done, and the share of it that is done."""
+
+_watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda description, share: None)
 
 # File names are shown as they are, never read as markup; commands stay on one line so that they can be copied.
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -47,6 +52,23 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         for item in items:
             yield item
             advance(1)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Within the block, on this thread, `watcher` hears how the work that goes through `reported` is getting on."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def reported(items: Sequence[T], description: str) -> Iterator[T]:
+    """For slow work inside a frame, which only a viewer has a place to show."""
+    for done, item in enumerate(items):
+        _watcher.get()(description, done / len(items))
+        yield item
 
 
 class Forecast:

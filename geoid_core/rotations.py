@@ -66,7 +66,8 @@ class Similarity:
         return Similarity(self.matrix @ first.matrix)
 
     def points(self, points: Points) -> Points:
-        return transform(self.matrix, points.double()).float()
+        """In double precision, which a geo-referenced dataset needs."""
+        return transform(self.matrix, points.double())
 
     def camera(self, camera: Camera) -> Camera:
         moved = self.matrix @ camera.world_from_camera

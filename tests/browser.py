@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 import shutil
 import subprocess
 import time
@@ -35,11 +36,14 @@ class Viewer:
     def tab(self, name):
         self.page.get_by_role("tab", name=name).click()
 
-    def field(self, label):
+    def inputs(self, label):
         row = self.page.locator("label:visible", has_text=re.compile(f"^{label}$")).locator(
             "xpath=ancestor::div[.//input][1]"
         )
-        return row.locator("input:visible").last
+        return row.locator("input:visible")
+
+    def field(self, label):
+        return self.inputs(label).last
 
     def choose(self, label, option):
         self.field(label).click()
@@ -51,6 +55,18 @@ class Viewer:
 
     def upload(self, path):
         self.page.get_by_role("tabpanel").locator("input[type=file]").last.set_input_files(path)
+
+    def tick(self, label):
+        row = self.page.locator("label:visible", has_text=re.compile(f"^{label}$")).first
+        row.locator("xpath=ancestor::div[.//input][1]").locator("input").click()
+
+    def command(self, button):
+        """The words of the command that a button shows."""
+        self.press(button)
+        words = shlex.split(self.page.get_by_role("dialog").locator("code").inner_text())
+        self.page.get_by_role("dialog").get_by_role("button", name="Close").last.click()
+        self.page.get_by_role("dialog").wait_for(state="hidden")
+        return words
 
     def says(self, text):
         self.page.get_by_text(text).first.wait_for()

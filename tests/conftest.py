@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -57,3 +58,9 @@ def run(_run, tmp_path):
 @pytest.fixture(scope="session")
 def stage(_run):
     return Stage.open(_run)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A copy of what release 0.1.0 wrote."""
+    return shutil.copytree(Path(__file__).parent / "fixtures/format_1", tmp_path / "released")

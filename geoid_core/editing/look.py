@@ -1,7 +1,7 @@
 """The light and the edits, and the file that keeps them. Positions are in the dataset's frame."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -9,11 +9,16 @@ from geoid_core.errors import GeoidError
 from geoid_core.files import atomic
 from geoid_core.transforms_json import read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Every file of version 1 is one of version 2 as it stands."""
 LOOK_FILE, LIGHTS_FOLDER = "edits.json", "lights"
 
+PRESETS = ("studio", "sun", "overcast")
+
+R = TypeVar("R", bound="Record")
 Share = Annotated[float, Field(ge=0, le=1)]
 Vector = tuple[float, float, float]
+Colour = tuple[Share, Share, Share]
 Material = tuple[Share, Share, Share, Share, Share]
 Mode = Literal["add", "subtract"]
 Tone = Literal["srgb", "filmic"]
@@ -23,8 +28,25 @@ Backdrop = Literal["environment", "captured", "black", "white"]
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def but(self: R, **changes: object) -> R:
+        """A copy with other values for these fields."""
+        return type(self)(**dict(self) | changes)
 
-class Region(Record):
+
+class Box(Record):
+    """The points whose coordinates along `axes` lie between `low` and `high`."""
+
+    low: Vector
+    high: Vector
+    axes: tuple[Vector, Vector, Vector] = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
+
+
+class Step(Record):
+    within: Box | None = None
+    """The step takes nothing outside this: what a crop hid when it was made."""
+
+
+class Region(Step):
     """All that is connected to `point` through material like `material`."""
 
     kind: Literal["region"] = "region"
@@ -34,7 +56,7 @@ class Region(Record):
     tolerance: Share = 0.25
 
 
-class Wedge(Record):
+class Wedge(Step):
     """All that lies behind a rectangle on the screen, at any depth."""
 
     kind: Literal["wedge"] = "wedge"
@@ -44,7 +66,7 @@ class Wedge(Record):
     """Directions from the eye, clockwise on the screen."""
 
 
-class Invert(Record):
+class Invert(Step):
     kind: Literal["invert"] = "invert"
 
 
@@ -54,7 +76,7 @@ Selection = tuple[Annotated[Region | Wedge | Invert, Field(discriminator="kind")
 
 class Edit(Record):
     selection: Selection
-    colour: tuple[Share, Share, Share] | None = None
+    colour: Colour | None = None
     """sRGB: the selection's new mean albedo."""
     roughness: Share | None = None
     metallicity: Share | None = None
@@ -82,16 +104,29 @@ class Lighting(Record):
         return up
 
 
+class Crop(Record):
+    """Only what is in the box is shown, before a plain background."""
+
+    box: Box
+    background: Colour = (0, 0, 0)
+
+
 class Look(Record):
     format_version: int = FORMAT_VERSION
     light: Lighting = Lighting()
     edits: tuple[Edit, ...] = ()
+    crop: Crop | None = None
 
     def lit(self, **changes: object) -> "Look":
         try:
-            return Look(light=Lighting.model_validate(dict(self.light) | changes), edits=self.edits)
+            return self.but(light=Lighting.model_validate(dict(self.light) | changes))
         except ValidationError as error:
             raise GeoidError(_first_problem(error)) from error
+
+    def seen_from(self, folder: Path) -> "Look":
+        """With its panorama, if that is a file, named from `folder`."""
+        name = self.light.env_map
+        return self if name is None or name in PRESETS else self.lit(env_map=(folder / name).as_posix())
 
 
 def read_look(path: Path) -> Look:
@@ -99,14 +134,14 @@ def read_look(path: Path) -> Look:
     if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
         raise GeoidError(f"{path} has format version {version}. Update Geo-ID to open it.")
     try:
-        return Look.model_validate(content)
+        return Look.model_validate(content | {"format_version": FORMAT_VERSION})
     except ValidationError as error:
         raise GeoidError(f"In {path}, {_first_problem(error)}") from error
 
 
 def write_look(look: Look, path: Path) -> None:
     with atomic(path) as partial:
-        partial.write_text(look.model_dump_json(indent=1), encoding="utf-8")
+        partial.write_text(look.model_dump_json(indent=1, exclude_none=True), encoding="utf-8")
 
 
 def _first_problem(error: ValidationError) -> str:

@@ -1,79 +1,115 @@
 """Which Gaussians a selection means. It is worked out from positions and materials, never stored as indices."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from geoid_core.editing.look import Invert, Region, Selection, Wedge
+from geoid_core.editing.boxes import inside
+from geoid_core.editing.look import Box, Invert, Region, Selection, Vector, Wedge
 from geoid_core.rotations import Similarity
 from geoid_core.splat.gaussians import Gaussians
 
 Chosen = Bool[Tensor, "splats"]
+
 NEIGHBOURS = 16
+CLICKED = 8
+"""A region grows from this many Gaussians, the nearest to its point."""
+OFF_THE_SURFACE = 0.03
+"""In the model's units. A point further than this beyond the rim of every Gaussian is in empty space."""
+FIRM_OPACITY = 0.2
+"""Fainter Gaussians lie about in all sorts of places, and must not be bridges."""
+
+
+class Neighbours(NamedTuple):
+    nearest: Int[Tensor, "splats neighbours"]
+    touching: Bool[Tensor, "splats neighbours"]
 
 
 class Selector:
     """Selections go by the trained materials, so one edit never changes what another covers."""
 
     def __init__(self, gaussians: Gaussians, model_from_dataset: Similarity) -> None:
-        self.frame, self.device = model_from_dataset, gaussians.means.device
-        self.means, self.materials = gaussians.means.cpu(), gaussians.materials.cpu()
-        self.radii, self.opacities = gaussians.log_radii.amax(1).exp().cpu(), gaussians.opacity_logits.sigmoid().cpu()
+        self._frame = model_from_dataset
+        self._device = gaussians.means.device
+        self._means = gaussians.means.cpu()
+        self._materials = gaussians.materials.cpu()
+        self._radii = gaussians.log_radii.amax(1).exp().cpu()
+        self._opacities = gaussians.opacity_logits.sigmoid().cpu()
         self._known: dict[Region | Wedge, Chosen] = {}
 
     def __call__(self, selection: Selection) -> Chosen:
-        chosen = torch.zeros(len(self.means), dtype=torch.bool)
+        chosen = torch.zeros(len(self._means), dtype=torch.bool)
         for step in selection:
             if isinstance(step, Invert):
-                chosen = ~chosen
+                chosen = ~chosen & self._within(step.within)
+            elif step.mode == "add":
+                chosen = chosen | self._taken_by(step)
             else:
-                chosen = chosen | self._step(step) if step.mode == "add" else chosen & ~self._step(step)
-        return chosen.to(self.device)
+                chosen = chosen & ~self._taken_by(step)
+        return chosen.to(self._device)
 
-    def _step(self, step: Region | Wedge) -> Chosen:
+    def problem(self, selection: Selection) -> str | None:
+        """Why a selection does not do what it says, as the end of a sentence."""
+        for step in selection:
+            if isinstance(step, Region) and not len(self._clicked(step)):
+                return "has a point, ({:g}, {:g}, {:g}), that is far from any surface".format(*step.point)
+        return None if self(selection).any() else "selects nothing"
+
+    def _taken_by(self, step: Region | Wedge) -> Chosen:
         if step not in self._known:
-            self._known[step] = self._region(step) if isinstance(step, Region) else self._wedge(step)
+            taken = self._region(step) if isinstance(step, Region) else self._wedge(step)
+            self._known[step] = taken & self._within(step.within)
         return self._known[step]
 
+    def _within(self, box: Box | None) -> Chosen:
+        return torch.ones(len(self._means), dtype=torch.bool) if box is None else inside(box, self._means, self._frame)
+
     def _wedge(self, wedge: Wedge) -> Chosen:
-        corners = torch.tensor(np.array(wedge.corners) @ self.frame.rotation.T).float()
+        corners = torch.tensor(np.array(wedge.corners) @ self._frame.rotation.T).float()
         inward = torch.linalg.cross(corners, corners.roll(-1, 0))
-        return ((self.means - self._in_model(wedge.eye)) @ inward.T > 0).all(1)
+        return ((self._means - self._in_model(wedge.eye)) @ inward.T > 0).all(1)
 
     def _region(self, region: Region) -> Chosen:
-        if not len(self.means):
-            return torch.zeros(0, dtype=torch.bool)
+        clicked = self._clicked(region)
+        if not len(clicked):
+            return torch.zeros(len(self._means), dtype=torch.bool)
         nearest, touching = self._neighbours
-        difference = material_difference(self.materials, torch.tensor(region.material))
-        alike = difference < region.tolerance
-        # Faint Gaussians lie about in all sorts of places, and must not be bridges.
-        firm = alike & (self.opacities > 0.2)
+        difference = material_difference(self._materials, torch.tensor(region.material))
+        firm = (difference < region.tolerance) & (self._opacities > FIRM_OPACITY) & self._within(region.within)
         source, slot = (touching & firm[:, None] & firm[nearest]).nonzero().T.numpy()
-        graph = coo_array((np.ones(len(source), bool), (source, nearest.numpy()[source, slot])), (len(alike),) * 2)
+        graph = coo_array((np.ones(len(source), bool), (source, nearest.numpy()[source, slot])), (len(firm),) * 2)
         piece = torch.from_numpy(connected_components(graph, directed=False)[1]).long()
-
-        clicked = (
-            (self.means - self._in_model(region.point)).norm(dim=1).topk(min(8, len(alike)), largest=False).indices
-        )
         chosen = torch.isin(piece, piece[clicked[firm[clicked]]])
+
         # Single Gaussians stray from the material that they blend to. They go with those around them.
-        around = (chosen[nearest] * self.opacities[nearest]).sum(1) / self.opacities[nearest].sum(1)
-        return chosen | (around > 0.5) | (around > 0.15) & (difference < 1.5 * region.tolerance)
+        around = (chosen[nearest] * self._opacities[nearest]).sum(1) / self._opacities[nearest].sum(1)
+        surrounded = around > 0.5
+        on_the_border = (around > 0.15) & (difference < 1.5 * region.tolerance)
+        return chosen | surrounded | on_the_border
+
+    def _clicked(self, region: Region) -> Int[Tensor, "clicked"]:
+        """Empty if the region's point is on no surface."""
+        distances = (self._means - self._in_model(region.point)).norm(dim=1)
+        distances[~self._within(region.within)] = torch.inf
+        nearest = distances.topk(min(CLICKED, len(distances)), largest=False).indices
+        on_a_surface = (distances < 3 * self._radii + OFF_THE_SURFACE).any()
+        return nearest if on_a_surface else nearest[:0]
 
     @cached_property
-    def _neighbours(self) -> tuple[Tensor, Tensor]:
-        ranks = [min(rank, len(self.means)) for rank in range(1, NEIGHBOURS + 1)]
-        apart, nearest = map(torch.from_numpy, KDTree(self.means).query(self.means, ranks, workers=-1))
-        return nearest, apart < 2 * (self.radii[:, None] + self.radii[nearest])
+    def _neighbours(self) -> Neighbours:
+        ranks = [min(rank, len(self._means)) for rank in range(1, NEIGHBOURS + 1)]
+        apart, nearest = map(torch.from_numpy, KDTree(self._means).query(self._means, ranks, workers=-1))
+        return Neighbours(nearest, apart < 2 * (self._radii[:, None] + self._radii[nearest]))
 
-    def _in_model(self, point: tuple[float, ...]) -> Float[Tensor, "3"]:
-        return self.frame.points(torch.tensor(point, dtype=torch.float64))
+    def _in_model(self, point: Vector) -> Float[Tensor, "3"]:
+        return self._frame.points(torch.tensor(point, dtype=torch.float64)).float()
 
 
 def material_difference(materials: Float[Tensor, "splats 5"], reference: Float[Tensor, "5"]) -> Float[Tensor, "splats"]:

@@ -8,7 +8,7 @@ import torch
 
 from geoid_core.editing.look import Look
 from geoid_core.errors import GeoidError
-from geoid_core.export.frames import Y_UP, FrameName, export_from_model
+from geoid_core.export.frames import Y_UP, FrameName, export_from_model, is_far_from_the_origin
 from geoid_core.export.texture import bake_texture
 from geoid_core.files import atomic
 from geoid_core.imaging import scaled_to, to_pil
@@ -36,7 +36,7 @@ def export_mesh(
 
     if not (100 <= faces <= 2_000_000 and 64 <= texture_size <= 4096):
         raise GeoidError("--faces must be between 100 and 2000000, and --texture-size between 64 and 4096.")
-    gaussians, moved = stage.subject(look.edits), export_from_model(stage, look, frame, Y_UP)
+    gaussians, moved = stage.subject(look), export_from_model(stage, look, frame, Y_UP)
     cameras = [c.resized(scaled_to(c.size, min(max(*c.size, 800), 1600))) for c in spread_cameras(stage.cameras, 1600)]
     say("Fusing and simplifying the surface.")
     mesh = fuse_surface(gaussians, spread_cameras(cameras, 800), VOXEL * stage.distance, REACH * stage.distance)
@@ -45,7 +45,7 @@ def export_mesh(
         mesh.remove_vertices_by_mask(((placed < crop[:3]) | (placed > crop[3:])).any(1))
     mesh = _simplified(drop_crumbs(mesh, 300), faces)
     if not mesh.has_triangles():
-        raise GeoidError("There is no surface to export" + (" inside --crop." if crop else "."))
+        raise GeoidError("There is no surface to export" + (" inside the crop." if crop or look.crop else "."))
 
     say("Unwrapping.")
     atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
@@ -69,11 +69,16 @@ def export_mesh(
     # trimesh counts v from the bottom.
     visual = trimesh.visual.TextureVisuals(uv * [1, -1] + [0, 1], material)
     normals = vertices[:, 3:].numpy() @ moved.rotation.T
-    model = trimesh.Trimesh(
-        moved.points(vertices[:, :3]), triangles, vertex_normals=normals, visual=visual, process=False
+    # glTF's vertices are single precision, but a node's translation is not.
+    origin = moved.matrix[:3, 3] if is_far_from_the_origin(moved) else np.zeros(3)
+    positions = moved.points(vertices[:, :3]).numpy() - origin
+    model = trimesh.Scene()
+    model.add_geometry(
+        trimesh.Trimesh(positions, triangles, vertex_normals=normals, visual=visual, process=False),
+        transform=trimesh.transformations.translation_matrix(origin),
     )
     with atomic(path) as partial:
-        partial.write_bytes(trimesh.exchange.gltf.export_glb(model.scene(), include_normals=True))
+        partial.write_bytes(trimesh.exchange.gltf.export_glb(model, include_normals=True))
     return len(triangles)
 
 

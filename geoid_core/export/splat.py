@@ -7,10 +7,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from geoid_core.editing.look import Look
-from geoid_core.export.frames import Y_DOWN, FrameName, export_from_model
+from geoid_core.editing.look import Crop, Look
+from geoid_core.errors import GeoidError
+from geoid_core.export.frames import Y_DOWN, FrameName, export_from_model, is_far_from_the_origin
 from geoid_core.ply import write_ply
-from geoid_core.progress import track
+from geoid_core.progress import track, warn
 from geoid_core.rotations import z_axis
 from geoid_core.splat import harmonics
 from geoid_core.splat.gaussians import Gaussians
@@ -25,13 +26,21 @@ BAKE_STEPS = 500
 
 def export_splat(stage: Stage, look: Look, path: Path, frame: FrameName = "upright") -> int:
     """Returns the number of Gaussians."""
-    gaussians = bake(stage, look) if look.light.env_map else stage.edited(look.edits)
+    moved = export_from_model(stage, look, frame, Y_DOWN)
+    if not len(stage.subject(look) if look.light.env_map else stage.edited(look)):
+        raise GeoidError("There is nothing to export inside the crop.")
+    gaussians = bake(stage, look) if look.light.env_map else stage.edited(look)
     facing = _towards_the_cameras(gaussians, stage)
-    gaussians = gaussians.moved(export_from_model(stage, look, frame, Y_DOWN))
+    positions = moved.points(gaussians.means)
+    if is_far_from_the_origin(moved):
+        warn("The scene is far from its frame's origin, so positions are doubles. Some splat viewers need it upright.")
+    else:
+        positions = positions.float()
+    gaussians = gaussians.moved(moved)
     # Many readers take only files with all of degree 3, and with the usual properties first, in this order.
     rest = F.pad(gaussians.colour_rest, (0, 0, 0, 15 - gaussians.colour_rest.shape[1])).mT.flatten(1)
     groups = [
-        (["x", "y", "z"], gaussians.means),
+        (["x", "y", "z"], positions),
         (["nx", "ny", "nz"], z_axis(gaussians.quats) * facing),
         ([f"f_dc_{k}" for k in range(3)], (gaussians.colours - 0.5) / harmonics.CONSTANT),
         ([f"f_rest_{k}" for k in range(45)], rest),
@@ -47,10 +56,11 @@ def export_splat(stage: Stage, look: Look, path: Path, frame: FrameName = "uprig
 
 def bake(stage: Stage, look: Look) -> Gaussians:
     """Fit the colour coefficients to relit pictures, which takes in shadows, highlights and the tone curve alike."""
-    gaussians, cameras = stage.subject(look.edits), spread_cameras(stage.cameras, 1000)
+    gaussians, cameras = stage.subject(look), spread_cameras(stage.cameras, 1000)
+    on_black = look.lit(backdrop="black").but(crop=look.crop and Crop(box=look.crop.box))
     targets = []
     for camera in track(cameras, "Relighting"):
-        drawing, rgb = stage.render(camera, look.lit(backdrop="black"))
+        drawing, rgb = stage.render(camera, on_black)
         targets.append((rgb.half().cpu(), drawing.coverage[0].cpu() > 0.02))
 
     colours = gaussians.materials[:, :3].clone().requires_grad_()

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from geoid_core.capture.photos import UNREADABLE, Photo, open_image
 from geoid_core.colour import srgb_to_linear
+from geoid_core.editing.look import PRESETS
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb, resize
 from geoid_core.panorama import texel_directions, texel_solid_angles
 
-PRESETS = ("studio", "sun", "overcast")
 WIDEST, KEPT_WIDTH, LARGEST_FILE = 8192, 2048, 400 * 2**20
 
 

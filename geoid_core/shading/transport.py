@@ -18,6 +18,7 @@ from torch import Tensor
 from geoid_core.camera import Camera
 from geoid_core.colour import srgb_to_linear
 from geoid_core.geometry.cloud import contracted, voxel_ids
+from geoid_core.progress import reported
 from geoid_core.rotations import z_axis
 from geoid_core.shading.light import Light, Source
 from geoid_core.splat.gaussians import Gaussians
@@ -123,7 +124,7 @@ class Transport:
         cosines = (normals @ directions.T).clamp(min=0)
         cosines /= cosines.sum(1, keepdim=True)
         blocked, seen = torch.zeros_like(cosines), torch.zeros(len(points), CELLS, dtype=torch.long)
-        for index, direction in enumerate(directions):
+        for index, direction in enumerate(reported(directions.unbind(), "Tracing shadows and bounced light")):
             above = (cosines[:, index] > 0).nonzero()[:, 0]
             distance, triangle = self._cast(
                 points[above] + 0.5 * self.voxel * normals[above], direction.expand(len(above), 3)

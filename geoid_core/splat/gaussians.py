@@ -1,5 +1,6 @@
 """Flat Gaussians with a captured colour and a material, and the picture of all their channels."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from geoid_core.imaging import Planes, Rgb
 from geoid_core.materials import CHANNELS, Maps
 from geoid_core.rotations import Quats, Similarity, z_axis
 from geoid_core.splat import harmonics
-from geoid_core.splat.rasterise import Ellipsoids, Rasterised, rasterise
+from geoid_core.splat.rasterise import Ellipsoids, rasterise
 
 THICKNESS = 1e-5
 """Of every Gaussian, in the model's units: nothing to see, but a finite logarithm for other programs' files."""
@@ -34,18 +35,17 @@ class Gaussians:
     materials: Float[Tensor, "splats 5"]
     """As in the maps. Training keeps them in 0..1."""
 
-    @staticmethod
-    def none() -> "Gaussians":
-        return Gaussians(*(torch.zeros(0, *shape) for shape in ((3,), (4,), (2,), (), (3,), (0, 3), (5,))))
-
     def __len__(self) -> int:
         return len(self.means)
 
     def tensors(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Gaussians":
+        return Gaussians(**{name: change(tensor) for name, tensor in self.tensors().items()})
+
     def where(self, keep: Bool[Tensor, "splats"]) -> "Gaussians":
-        return Gaussians(**{name: tensor[keep] for name, tensor in self.tensors().items()})
+        return self.map(lambda tensor: tensor[keep])
 
     @property
     def log_scales(self) -> Float[Tensor, "splats 3"]:
@@ -67,7 +67,7 @@ class Gaussians:
         left_product = self.quats.new_tensor([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
         return replace(
             self,
-            means=similarity.points(self.means),
+            means=similarity.points(self.means).float(),
             quats=self.quats @ left_product.T,
             log_radii=self.log_radii + float(torch.tensor(similarity.scale).log()),
             colour_rest=harmonics.rotated(self.colour_rest, similarity.rotation),
@@ -84,7 +84,14 @@ class Drawing:
     materials: Maps
     geometry: Float[Tensor, "6 height width"]
     """In the camera's frame: the normal, the plane's distance, the centres' z-depth, and coverage."""
-    rasterised: Rasterised
+    pull: Callable[[], Float[Tensor, "splats 2"]] | None = None
+    """See `Rasterised`."""
+
+    @staticmethod
+    def from_strips(strips: Sequence["Drawing"], camera: Camera) -> "Drawing":
+        planes = zip(*((strip.colour, strip.materials, strip.geometry) for strip in strips), strict=True)
+        colour, materials, geometry = (torch.cat(parts, 1) for parts in planes)
+        return Drawing(camera, colour, materials, geometry)
 
     @property
     def coverage(self) -> Float[Tensor, "1 height width"]:
@@ -110,16 +117,21 @@ class Drawing:
         return (planes * (20 * self.coverage).clamp(max=1)).expand(3, -1, -1)
 
 
-def draw(gaussians: Gaussians, camera: Camera, colours: Float[Tensor, "splats planes"] | None = None) -> Drawing:
+def draw(
+    gaussians: Gaussians,
+    camera: Camera,
+    colours: Float[Tensor, "splats planes"] | None = None,
+    rows: slice = slice(None),
+) -> Drawing:
     """All channels in one pass. `colours`, of any width, stands in for the captured colour."""
     local = transform(camera.camera_from_world, gaussians.means)
     normals = z_axis(gaussians.quats) @ local.new_tensor(camera.world_from_camera[:3, :3])
     offsets = (normals * local).sum(1, keepdim=True)
     colours = gaussians.colours_from(camera) if colours is None else colours
     features = [colours, gaussians.materials, normals * -offsets.detach().sign(), offsets.abs(), local[:, 2:]]
-    rasterised = rasterise(gaussians.ellipsoids, torch.cat(features, 1), camera)
+    rasterised = rasterise(gaussians.ellipsoids, torch.cat(features, 1), camera, rows)
     colour, materials, geometry = rasterised.image.split([colours.shape[1], 5, 6])
-    return Drawing(camera, colour, materials, geometry, rasterised)
+    return Drawing(camera.strip(rows), colour, materials, geometry, rasterised.pull)
 
 
 def surface_depth(geometry: Planes, rays: Rgb) -> Float[Tensor, "height width"]:

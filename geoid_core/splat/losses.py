@@ -6,7 +6,7 @@ from torch import Tensor
 
 from geoid_core.imaging import Planes, Rgb
 from geoid_core.splat.cpu.ssim import C1, C2, WINDOW, Ssim
-from geoid_core.splat.gaussians import Drawing, pinhole_rays, surface_depth
+from geoid_core.splat.gaussians import Drawing, Gaussians, pinhole_rays, surface_depth
 from geoid_core.splat.views import SurfaceTargets, View
 
 PLANE_WEIGHTS = (0.25, 0.25, 0.25, 0.15, 0.1)
@@ -40,6 +40,11 @@ def appearance_losses(picture: Rgb, drawing: Drawing, view: View) -> dict[str, T
         "colour": 0.8 * F.l1_loss(picture, photo) + 0.2 * (1 - ssim(picture, photo)),
         "materials": weight @ (errors @ counted.flatten()) / counted.numel(),
     }
+
+
+def sparsity(gaussians: Gaussians) -> Tensor:
+    """What no picture needs fades and is pruned: floaters, and what is buried."""
+    return 0.004 * gaussians.opacity_logits.sigmoid().mean()
 
 
 def surface_losses(drawing: Drawing, view: View, progress: float) -> dict[str, Tensor]:

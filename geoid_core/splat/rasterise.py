@@ -1,6 +1,7 @@
 """The one call that draws Gaussians: gsplat on CUDA, our own kernels on the CPU."""
 
 import importlib.util
+import math
 import shutil
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import Planes
 from geoid_core.splat.cpu.composite import Composite
 from geoid_core.splat.cpu.project import BLUR, NEAR, Project
+
+GSPLAT_TILE = 16
 
 
 class Ellipsoids(NamedTuple):
@@ -30,30 +33,48 @@ class Rasterised(NamedTuple):
     """After backward: the sum over pixels of the size of each one's gradient on a splat's centre (Ye et al. 2024)."""
 
 
-def rasterise(ellipsoids: Ellipsoids, features: Float[Tensor, "splats features"], camera: Camera) -> Rasterised:
-    """The camera's distortion is ignored."""
-    return (with_gsplat if features.is_cuda and len(features) else with_kernels)(ellipsoids, features, camera)
+def rasterise(
+    ellipsoids: Ellipsoids, features: Float[Tensor, "splats features"], camera: Camera, rows: slice = slice(None)
+) -> Rasterised:
+    """These rows of the picture, exactly as they are in the whole. The camera's distortion is ignored."""
+    back_end = with_gsplat if features.is_cuda and len(features) else with_kernels
+    return back_end(ellipsoids, features, camera, rows)
 
 
-def with_kernels(ellipsoids: Ellipsoids, features: Tensor, camera: Camera) -> Rasterised:
+def with_kernels(ellipsoids: Ellipsoids, features: Tensor, camera: Camera, rows: slice) -> Rasterised:
     means, quats, scales, opacities = (part.cpu() for part in ellipsoids)
     ellipses, depths = Project.apply(means, quats, scales, camera)
     seen = depths.nonzero()[:, 0]
     # Positive floats sort as their bits do, and integers get a radix sort.
-    order, pull = seen[depths[seen].view(torch.int32).argsort(stable=True)], torch.zeros(len(means), 2)
+    order = seen[depths[seen].view(torch.int32).argsort(stable=True)]
     splats = torch.cat([ellipses, opacities[:, None], features.cpu()], 1)
-    return Rasterised(Composite.apply(splats, order, camera.size, pull).to(features.device), lambda: pull)
+    if rows.start:
+        splats[:, 1] -= rows.start
+    pull = torch.zeros(len(means), 2)
+    image = Composite.apply(splats, order, camera.strip(rows).size, pull)
+    return Rasterised(image.to(features.device), lambda: pull)
 
 
-def with_gsplat(ellipsoids: Ellipsoids, features: Tensor, camera: Camera) -> Rasterised:
+def with_gsplat(ellipsoids: Ellipsoids, features: Tensor, camera: Camera, rows: slice) -> Rasterised:
+    """The steps of `gsplat.rasterization`, which cannot itself project for one picture and blend only part of it."""
     import gsplat
 
+    means, quats, scales, opacities = ellipsoids
     view, lens = (torch.as_tensor(m).to(features)[None] for m in (camera.camera_from_world, camera.intrinsics))
-    blended, coverage, info = gsplat.rasterization(
-        *ellipsoids, features, view, lens, *camera.size, near_plane=NEAR, eps2d=BLUR, packed=False, absgrad=True
+    radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
+        means, None, quats, scales, view, lens, *camera.size, eps2d=BLUR, near_plane=NEAR
+    )
+    if rows.start:
+        centres = centres - centres.new_tensor([0, rows.start])
+    width, height = camera.strip(rows).size
+    tiles = math.ceil(width / GSPLAT_TILE), math.ceil(height / GSPLAT_TILE)
+    _, intersections, order = gsplat.isect_tiles(centres, radii, depths, GSPLAT_TILE, *tiles)
+    offsets = gsplat.isect_offset_encode(intersections, 1, *tiles)
+    blended, coverage = gsplat.rasterize_to_pixels(
+        centres, conics, features[None], opacities[None], width, height, GSPLAT_TILE, offsets, order, absgrad=True
     )
     image = torch.cat([blended[0], coverage[0]], -1).permute(2, 0, 1)
-    return Rasterised(image, lambda: info["means2d"].absgrad[0])
+    return Rasterised(image, lambda: centres.absgrad[0])
 
 
 def check_back_end(device: torch.device) -> None:

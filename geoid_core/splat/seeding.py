@@ -1,5 +1,6 @@
 """The first Gaussians: discs laid on the dataset's depth, or else on its points."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,21 +15,43 @@ from geoid_core.filters import smooth_along_edges
 from geoid_core.geometry.cloud import contracted, voxel_ids
 from geoid_core.geometry.depth import look_up
 from geoid_core.imaging import sample
-from geoid_core.materials import NEUTRAL
+from geoid_core.materials import CHANNELS, NEUTRAL
+from geoid_core.progress import warn
 from geoid_core.rotations import Similarity, quat_from_z_axis
+from geoid_core.splat.densify import SEEDED_SHARE
 from geoid_core.splat.gaussians import Gaussians, pinhole_rays
+from geoid_core.splat.plan import Plan
+from geoid_core.splat.scene import BACKDROP_STRIDE, Scene
+from geoid_core.splat.training_set import TrainingViews
 from geoid_core.splat.views import View
 
 Seeds = Float[Tensor, "points 11"]
 """Position, colour and maps."""
 
 MOST_VIEWS = 48
+MOST_BACKDROP_ROWS = 512
+
+
+def seed_scene(views: TrainingViews, plan: Plan) -> Scene:
+    source = views.source
+    for channel in CHANNELS.keys() - source.dataset.channels:
+        warn(f"The dataset has no {channel} maps, so {channel} is {NEUTRAL[CHANNELS[channel].start]} everywhere.")
+    spread = [views[view] for view in range(0, len(views), math.ceil(len(views) / MOST_VIEWS))]
+    points = read_points(source.dataset.points, source.frame)
+    rows = min(max(views.cameras[0].size) // BACKDROP_STRIDE, MOST_BACKDROP_ROWS)
+    return Scene(
+        gaussians=seed_gaussians(spread, points, int(SEEDED_SHARE * plan.most_gaussians), plan.sh_degree),
+        backdrop=torch.full((3, rows, 2 * rows), 0.6),
+        exposures=torch.zeros(len(views), 3),
+        cameras=views.cameras,
+        photo_names=[source.dataset.frames[frame].name for frame in source.trained],
+        frame=source.frame,
+    )
 
 
 def seed_gaussians(views: Sequence[View], points: Tensor | None, count: int, sh_degree: int) -> Gaussians:
     """At most `count`. `points`, in the model's frame, serve where the dataset has no depth."""
     generator = torch.Generator().manual_seed(0)
-    views = views[:: -(-len(views) // MOST_VIEWS)]
     seeds = torch.cat([_from_depth(view, 8 * count // len(views), generator) for view in views])
     seeds = seeds[_unopposed(seeds[:, :3], views)]
     if len(seeds) < 100:
@@ -57,7 +80,7 @@ def read_points(path: Path | None, model_from_dataset: Similarity) -> Float[Tens
     import trimesh
 
     vertices = getattr(trimesh.load(path, "ply", process=False), "vertices", None) if path else None
-    return None if vertices is None else model_from_dataset.points(torch.tensor(vertices))
+    return None if vertices is None else model_from_dataset.points(torch.tensor(vertices)).float()
 
 
 def _from_depth(view: View, count: int, generator: torch.Generator) -> Seeds:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 from geoid_core.camera import Camera
 from geoid_core.imaging import fitted_in
+from geoid_core.progress import reported
 from geoid_core.splat.gaussians import Gaussians, draw
 
 MOST_VIEWS = 64
@@ -42,7 +43,7 @@ def fuse_surface(gaussians: Gaussians, cameras: Sequence[Camera], voxel: float, 
 
     # Not the older ScalableTSDFVolume: in Open3D 0.20 it gives an empty mesh for any input.
     volume = open3d.t.geometry.VoxelBlockGrid(("tsdf", "weight"), (open3d.core.float32,) * 2, (1, 1), voxel, 8, 10_000)
-    for camera in cameras:
+    for camera in reported(cameras, "Finding the surface"):
         drawing = draw(gaussians, camera)
         depth = torch.where(drawing.coverage[0] > 0.5, drawing.depth, 0)
         # At an outline, blended depth hangs between two surfaces.

@@ -1,6 +1,6 @@
 """Training views: the photo and all that goes with it, through one and the same resampling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from geoid_core.camera import Camera
-from geoid_core.capture.photos import open_image
+from geoid_core.camera import Camera, Uv
+from geoid_core.capture.photos import blank_hidden, open_image, planes_of
 from geoid_core.dataset.reader import Frame
 from geoid_core.errors import GeoidError
 from geoid_core.filters import smooth_along_edges
@@ -19,17 +19,17 @@ from geoid_core.geometry.depth import normals_from_points
 from geoid_core.imaging import (
     Mask,
     Planes,
+    Rgb,
     Size,
     box_mean,
     fitted_in,
     from_pil,
     pixel_centres,
-    resize,
     same_shape,
     sample,
 )
 from geoid_core.materials import CHANNELS, NEUTRAL
-from geoid_core.rotations import Similarity, shortest_turn_to_z
+from geoid_core.rotations import Similarity
 
 
 @dataclass(frozen=True)
@@ -63,63 +63,67 @@ class View:
         return replace(self, **moved(self), surface=self.surface and replace(self.surface, **moved(self.surface)))
 
 
-def model_frame(cameras: Sequence[Camera], up: Float[np.ndarray, "3"]) -> Similarity:
-    """`model_from_dataset`: +Z up, what the cameras look at in the middle, and the cameras about one unit from it."""
-    positions = np.array([camera.position for camera in cameras])
-    forward = np.array([camera.world_from_camera[:3, 2] for camera in cameras])
-    across = np.eye(3) - forward[:, :, None] * forward[:, None]
-    # The point nearest to all optical axes; where those are parallel, it stays near the cameras.
-    offsets = positions - positions.mean(0)
-    focus = np.linalg.solve(across.mean(0) + 0.01 * np.eye(3), np.einsum("vij,vj->i", across, offsets) / len(cameras))
-    distance = np.linalg.norm(offsets - focus, axis=1).mean()
-    return Similarity.of(shortest_turn_to_z(up), 1 / distance if distance else 1, positions.mean(0) + focus)
-
-
 def training_camera(frame: Frame, model_from_dataset: Similarity, long_side: int) -> Camera:
     return model_from_dataset.camera(frame.camera.pinhole(cover=False).resized(fitted_in(frame.camera.size, long_side)))
 
 
 def load_view(frame: Frame, model_from_dataset: Similarity, long_side: int) -> View:
     camera = training_camera(frame, model_from_dataset, long_side)
-    lens = replace(frame.camera, world_from_camera=np.eye(4))
+    read = _reader(frame, camera)
+    photo = read(frame.photo, True)
+    maps = torch.tensor(NEUTRAL)[:, None, None].repeat(1, camera.height, camera.width)
+    given = torch.zeros(len(maps))
+    for channel, path in frame.maps.items():
+        maps[CHANNELS[channel]] = read(path, channel == "albedo")
+        given[CHANNELS[channel]] = 1
+    keep = None
+    if frame.mask:
+        mask = read(frame.mask, False)[0]
+        keep = mask > mask.max() / 2
+    photo = photo.expand(3, -1, -1)
+    surface = _load_surface(frame, camera, model_from_dataset.scale, photo, keep) if frame.geometry else None
+    return View(camera, torch.cat([photo, maps]).clamp(0, 1).mul(255).round().byte(), given, keep, surface)
 
-    def source_uv(uv: Tensor) -> Tensor:
-        return lens.project(camera.rays(uv))[0]
 
-    uv = source_uv(pixel_centres(camera.size)) if any(lens.distortion) else None
+def read_photo(frame: Frame, camera: Camera) -> Rgb:
+    """As the frame's training camera sees it."""
+    return _reader(frame, camera)(frame.photo, True).expand(3, -1, -1)
 
-    def read(path: Path, mode: str) -> Planes:
+
+def _reader(frame: Frame, camera: Camera) -> Callable[[Path, bool], Planes]:
+    """Reads any of the frame's pictures, in colour or else its first plane, resized and undistorted for `camera`."""
+    uv = _uv_in_photo(frame, camera, pixel_centres(camera.size)) if any(frame.camera.distortion) else None
+
+    def read(path: Path, colour: bool) -> Planes:
         with open_image(path) as image:
-            if not same_shape(image.size, lens.size):
-                raise GeoidError("{} is {}×{} for a photo of {}×{}.".format(path, *image.size, *lens.size))
+            if not same_shape(image.size, frame.camera.size):
+                raise GeoidError("{} is {}×{} for a photo of {}×{}.".format(path, *image.size, *frame.camera.size))
             image.draft(None, camera.size)
-            planes = from_pil(image if image.mode.startswith(("I", "F")) else image.convert(mode))
-        planes = resize(planes, camera.size)
+            planes = from_pil(blank_hidden(planes_of(image, colour=colour), image), camera.size)
         return planes if uv is None else sample(planes, uv, "bicubic")
 
-    pixels, given = torch.tensor((0, 0, 0, *NEUTRAL))[:, None, None].repeat(1, *camera.size[::-1]), torch.zeros(5)
-    pixels[:3] = read(frame.photo, "RGB")
-    for channel, path in frame.maps.items():
-        pixels[3:][CHANNELS[channel]] = read(path, "RGB")[: 3 if channel == "albedo" else 1]
-        given[CHANNELS[channel]] = 1
-    mask = read(frame.mask, "L")[0] if frame.mask else None
-    surface = None
-    if frame.geometry:
-        with np.load(frame.geometry) as stored:
-            depth, confidence, sky = (torch.from_numpy(stored[key]).float() for key in ("depth", "confidence", "sky"))
-        block = max(round(camera.width / depth.shape[1]), 2)
-        centres = block_centres(camera.size, block)
-        inverse = torch.where(depth > 0, 1 / (depth * model_from_dataset.scale), 0)
-        planes, rays = torch.stack([inverse, confidence, sky]), camera.rays(centres)
-        downward = rays @ torch.tensor(camera.world_from_camera[2, :3]).float() < 0
-        surface = _surface(planes, source_uv(centres), rays, sample(pixels[:3], centres), downward, block)
-    keep = None if mask is None else mask > mask.max() / 2
-    if surface and keep is not None:
-        used = sample(keep[None].float(), centres)[0] > 0.99
-        surface = replace(
-            surface, depth=surface.depth * used, confidence=surface.confidence * used, solidity=surface.solidity * used
-        )
-    return View(camera, pixels.clamp(0, 1).mul(255).round().byte(), given, keep, surface)
+    return read
+
+
+def _uv_in_photo(frame: Frame, camera: Camera, uv: Uv) -> Uv:
+    return replace(frame.camera, world_from_camera=np.eye(4)).project(camera.rays(uv))[0]
+
+
+def _load_surface(frame: Frame, camera: Camera, scale: float, photo: Rgb, keep: Mask | None) -> SurfaceTargets:
+    with np.load(str(frame.geometry)) as stored:
+        depth, confidence, sky = (torch.from_numpy(stored[key]).float() for key in ("depth", "confidence", "sky"))
+    block = max(round(camera.width / depth.shape[1]), 2)
+    centres = block_centres(camera.size, block)
+    inverse = torch.where(depth > 0, 1 / (depth * scale), 0)
+    planes, rays = torch.stack([inverse, confidence, sky]), camera.rays(centres)
+    downward = rays @ torch.tensor(camera.world_from_camera[2, :3]).float() < 0
+    surface = _surface(planes, _uv_in_photo(frame, camera, centres), rays, sample(photo, centres), downward, block)
+    if keep is None:
+        return surface
+    used = sample(keep[None].float(), centres)[0] > 0.99
+    return replace(
+        surface, depth=surface.depth * used, confidence=surface.confidence * used, solidity=surface.solidity * used
+    )
 
 
 def block_centres(size: Size, block: int) -> Float[Tensor, "rows columns 2"]:

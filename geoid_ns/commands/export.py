@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from geoid_core.errors import GeoidError
+from geoid_core.errors import GeoidError, WouldOverwrite
 from geoid_core.progress import say
 from geoid_ns.commands.failures import one_line_failures
 from geoid_ns.commands.look_options import LightOptions, SceneOptions
@@ -23,7 +23,7 @@ class Destination:
         if self.output.suffix.lower() != suffix:
             raise GeoidError(f"--output must end in {suffix}.")
         if self.output.exists() and not self.overwrite:
-            raise GeoidError(f"{self.output} exists. Add --overwrite to replace it.")
+            raise WouldOverwrite(f"{self.output} exists.")
 
 
 @dataclass(kw_only=True)

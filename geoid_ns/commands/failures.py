@@ -21,9 +21,14 @@ def one_line_failures() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("GEOID_DEBUG"):
             raise SystemExit(traceback.format_exc()) from error
-        cause = " ".join(str(error).splitlines())
-        if isinstance(error, WouldOverwrite):
-            cause += " Write somewhere else, or add --overwrite."
-        elif not isinstance(error, GeoidError | OSError):
-            cause = f"{type(error).__name__}: {cause} (set GEOID_DEBUG=1 for the traceback)"
-        raise SystemExit(f"Error: {printable(cause)}") from error
+        raise SystemExit(f"Error: {printable(cause_of(error))}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """In one line."""
+    cause = " ".join(str(error).splitlines())
+    if isinstance(error, WouldOverwrite):
+        return f"{cause} Write somewhere else, or add --overwrite."
+    if isinstance(error, GeoidError | OSError):
+        return cause
+    return f"{type(error).__name__}: {cause} (set GEOID_DEBUG=1 for the traceback)"

@@ -3,7 +3,6 @@
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 from geoid_core.progress import say
 from geoid_ns.commands.failures import one_line_failures
@@ -14,31 +13,21 @@ class View:
     """Open a trained scene in the viewer, to relight and edit it. It needs only the checkpoint."""
 
     load_config: Path
-    """The run's config.yml."""
+    """The run's config.yml, or its folder."""
     port: int = 7007
     """The next free one is taken if this is in use."""
     host: str = "127.0.0.1"
-    """Whoever can reach this address can change the scene's edits."""
+    """On any address that other machines can reach, nothing is saved unless GEOID_ALLOW_REMOTE_EDITS=1."""
 
     def main(self) -> None:
         with one_line_failures():
-            from nerfstudio.configs.base_config import LocalWriterConfig, LoggingConfig, ViewerConfig
-            from nerfstudio.utils import writer
-            from nerfstudio.viewer.viewer import Viewer
-
-            from geoid_core.splat.checkpoint import load_scene, run_folder
+            from geoid_core.stage import Stage
             from geoid_ns.method.model import GeoidModelConfig
+            from geoid_ns.viewer.standalone import StandaloneViewer
 
-            scene, folder = load_scene(self.load_config), run_folder(self.load_config).resolve()
-            model = GeoidModelConfig().setup(scene_box=None, num_train_data=0, scene=scene).to(scene.backdrop.device)
-            pipeline = SimpleNamespace(model=model, datamanager=SimpleNamespace(includes_time=False))
-            # The viewer sizes its frames by timings that it keeps in the writer.
-            writer.setup_local_writer(LoggingConfig(local_writer=LocalWriterConfig(enable=False)), max_iter=1)
-            config = ViewerConfig(websocket_host=self.host, websocket_port_default=self.port)
-            viewer = Viewer(
-                config, folder / config.relative_log_filename, folder, pipeline, train_lock=threading.Lock()
-            )
-            viewer.init_scene([], "completed")
-            viewer.pause_train.visible = viewer.resume_train.visible = viewer.hide_images.visible = False
+            stage = Stage.open(self.load_config)
+            model = GeoidModelConfig().setup(scene_box=None, num_train_data=0).to(stage.device)
+            model.scene = stage.scene
+            viewer = StandaloneViewer(model, stage.folder.resolve(), self.host, self.port)
             say(f"Open http://{self.host}:{viewer.viser_server.get_port()} and go to the Relight tab. Ctrl-C quits.")
             threading.Event().wait()

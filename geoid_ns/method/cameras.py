@@ -23,4 +23,4 @@ def from_nerfstudio(camera: Cameras) -> Camera:
         raise GeoidError("Splats are drawn through perspective cameras only.")
     pose = np.vstack([camera.camera_to_worlds.reshape(3, 4).double().numpy(force=True), [0, 0, 0, 1]])
     lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
-    return Camera(int(camera.width), int(camera.height), *lens, pose @ FLIP_YZ)
+    return Camera(int(camera.width), int(camera.height), *lens, pose @ FLIP_YZ, in_model_frame=True)

@@ -1,7 +1,5 @@
 """The method that the entry point registers, and the defaults that wait until the device is known."""
 
-import shlex
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,18 +7,28 @@ from typing import Any
 import torch
 from nerfstudio.configs.base_config import MachineConfig, ViewerConfig
 from nerfstudio.engine.optimizers import AdamOptimizerConfig
-from nerfstudio.engine.trainer import Trainer, TrainerConfig
+from nerfstudio.engine.trainer import TrainerConfig
 from nerfstudio.plugins.types import MethodSpecification
 
 from geoid_core.dataset.reader import read_dataset
-from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE
 from geoid_core.errors import GeoidError
 from geoid_core.progress import say
-from geoid_core.splat.model import EPSILON, LEARNING_RATES, Budget
+from geoid_core.splat.checkpoint import (
+    Checkpoint,
+    checkpoint_file,
+    checkpoints_of,
+    newest_checkpoint,
+    read_checkpoint,
+    run_folder,
+)
+from geoid_core.splat.plan import Plan
 from geoid_core.splat.rasterise import check_back_end
-from geoid_core.splat.training import adam
+from geoid_core.splat.training import EPSILON, LEARNING_RATES, adam
 from geoid_ns.commands.failures import one_line_failures
 from geoid_ns.method.pipeline import GeoidPipelineConfig
+from geoid_ns.method.trainer import GeoidTrainer
+
+NO_TIMESTAMP = TrainerConfig.timestamp
 
 
 @dataclass
@@ -29,90 +37,114 @@ class FusedAdamConfig(AdamOptimizerConfig):
         return adam(params, self.lr, self.eps, self.weight_decay)
 
 
-class GeoidTrainer(Trainer):
-    def train_iteration(self, step: int) -> Any:
-        try:
-            return super().train_iteration(step)
-        except torch.OutOfMemoryError:
-            raise SystemExit(
-                "Error: The GPU ran out of memory. Lower --pipeline.model.most-gaussians or "
-                "--pipeline.datamanager.dataparser.long-side."
-            ) from None
-
-    def save_checkpoint(self, step: int) -> None:
-        """Written aside and then moved: every loader takes the newest file, and must never find half of one."""
-        final, self.checkpoint_dir = self.checkpoint_dir, self.base_dir / ".saving"  # type: ignore[has-type]
-        try:
-            super().save_checkpoint(step)
-            final.mkdir(exist_ok=True)
-            name = f"step-{step:09d}.ckpt"
-            (self.checkpoint_dir / name).replace(final / name)
-        finally:
-            shutil.rmtree(self.checkpoint_dir, ignore_errors=True)
-            self.checkpoint_dir = final
-        for old in final.glob("*.ckpt") if self.config.save_only_latest_checkpoint else []:
-            if old.name != name:
-                old.unlink()
-
-    def _after_train(self) -> None:
-        super()._after_train()
-        if self.config.viewer.quit_on_train_completion:
-            say(f"Next: {_view_command(self.base_dir)}")
-
-    def _train_complete_viewer(self) -> None:
-        say(f"Relight it in the viewer now, or later with: {_view_command(self.base_dir)}")
-        super()._train_complete_viewer()
-
-
 @dataclass
 class GeoidTrainerConfig(TrainerConfig):
+    """A saved config.yml names this class and those of its parts by their modules, so none of them may move."""
+
     _target: type = field(default_factory=lambda: GeoidTrainer)
     pipeline: GeoidPipelineConfig = field(default_factory=GeoidPipelineConfig)
     max_num_iterations: int | None = None
-    """Default: 30,000 on a GPU, 4,000 on the CPU."""
+    """Default: 30,000 on a GPU, 4,000 on the CPU; for an interrupted run, the rest of its schedule."""
+    load_dir: Path | None = None
+    """A run to go on from: its folder, or its nerfstudio_models."""
+    load_checkpoint: Path | None = None
+    """One checkpoint to go on from."""
+    load_step: int | None = None
+    """Which of load-dir's checkpoints to take. Default: the newest."""
+    timestamp: str = NO_TIMESTAMP
+    """The name of the run's folder. Default: the date and time."""
 
     def set_timestamp(self) -> None:
         """`ns-train` calls this first once the command line is read, so open choices are settled here."""
-        super().set_timestamp()
         with one_line_failures():
             if self.machine.num_devices * self.machine.num_machines > 1 or self.machine.device_type == "mps":
                 raise GeoidError("geoid-splat trains on one CUDA device or on the CPU.")
             check_back_end(torch.device(self.machine.device_type))
-            self._settle_paths()
-            budget, parser, model = (
-                Budget.on(self.machine.device_type),
-                self.pipeline.datamanager.dataparser,
-                self.pipeline.model,
-            )
-            self.max_num_iterations = self.max_num_iterations or budget.steps
-            parser.long_side = parser.long_side or budget.long_side
-            model.most_gaussians = model.most_gaussians or budget.most_gaussians
-            model.sh_degree = budget.sh_degree if model.sh_degree is None else model.sh_degree
-            if not 0 <= model.sh_degree <= 3 or not 0 <= parser.held_out_share < 1 or model.most_gaussians < 100:
-                raise GeoidError("sh-degree must be 0 to 3, held-out-share below 1 and most-gaussians at least 100.")
+            if self._is_from_a_file() and checkpoints_of(self.get_base_dir()):
+                self._leave_the_saved_run()
+            super().set_timestamp()
+            resumed = self._settle_checkpoint()
+            self._settle_paths(resumed)
+            self._settle_plan(resumed)
+            self._refuse_to_replace_a_run()
 
     def save_config(self) -> None:
-        super().save_config()
-        # A resumed run gets a new folder, and the user's edits and lights go with it.
-        if checkpoints := self.load_dir or (self.load_checkpoint and self.load_checkpoint.parent):
-            earlier, here = checkpoints.resolve().parent, self.get_base_dir()
-            if (earlier / LOOK_FILE).exists() and not (here / LOOK_FILE).exists():
-                shutil.copy(earlier / LOOK_FILE, here)
-                if (earlier / LIGHTS_FOLDER).is_dir():
-                    shutil.copytree(earlier / LIGHTS_FOLDER, here / LIGHTS_FOLDER, dirs_exist_ok=True)
+        with one_line_failures():
+            super().save_config()
 
-    def _settle_paths(self) -> None:
+    def plan(self, steps_done: int = 0) -> Plan:
+        """Once settled. A resumed run takes max_num_iterations more steps, and the schedule stretches to their end."""
+        return self._chosen_over(Plan.on(self.machine.device_type), steps_done)
+
+    def _chosen_over(self, defaults: Plan, steps_done: int) -> Plan:
+        parser, model = self.pipeline.datamanager.dataparser, self.pipeline.model
+        return defaults.updated(
+            steps=None if self.max_num_iterations is None else steps_done + self.max_num_iterations,
+            long_side=parser.long_side,
+            held_out_share=parser.held_out_share,
+            most_gaussians=model.most_gaussians,
+            sh_degree=model.sh_degree,
+        )
+
+    def _is_from_a_file(self) -> bool:
+        """With --load-config, the host swaps in a config that was settled before. Only settling sets both paths."""
+        return self.pipeline.datamanager.data == self.pipeline.datamanager.dataparser.data
+
+    def _leave_the_saved_run(self) -> None:
+        """Its checkpoint is never touched. If it was interrupted it is finished, and otherwise done again."""
+        run = self.get_base_dir()
+        self.timestamp = NO_TIMESTAMP
+        saved = read_checkpoint(newest_checkpoint(run))
+        if saved.steps_done < saved.plan["steps"]:
+            self.load_dir, self.load_step, self.max_num_iterations = run, None, None
+        else:
+            say(f"{run} is finished and stays as it is. Its settings go to a new run.")
+
+    def _settle_checkpoint(self) -> Checkpoint | None:
+        """Every way to name one becomes load_checkpoint. ns-eval would apply a saved load_step to the new run."""
+        if self.load_dir is not None:
+            run = run_folder(self.load_dir.resolve())
+            step = self.load_step
+            self.load_checkpoint = newest_checkpoint(run) if step is None else checkpoint_file(run, step)
+        self.load_dir = self.load_step = None
+        if self.load_checkpoint is None:
+            return None
+        self.load_checkpoint = self.load_checkpoint.resolve()
+        return read_checkpoint(self.load_checkpoint)
+
+    def _settle_paths(self, resumed: Checkpoint | None) -> None:
         """Absolute, so that config.yml works from any folder."""
         manager = self.pipeline.datamanager
         given = manager.data or (manager.dataparser.data if manager.dataparser.data != Path() else None)
-        self.data = manager.data = manager.dataparser.data = index = read_dataset(given).index
+        index = read_dataset(given or (resumed.dataset if resumed else None)).index
+        self.data = manager.data = manager.dataparser.data = index
         self.output_dir: Path = self.output_dir.resolve()
         scene = index.parent.parent if index.parent.name == "geoid" else index.parent
         self.experiment_name: str | None = self.experiment_name or scene.name
 
+    def _settle_plan(self, resumed: Checkpoint | None) -> None:
+        defaults, steps_done = Plan.on(self.machine.device_type), 0
+        if resumed:
+            steps_done = resumed.steps_done
+            finished = steps_done >= resumed.plan["steps"]
+            further = steps_done + defaults.steps if finished else None
+            defaults = defaults.updated(**resumed.plan).updated(steps=further)
+        plan = self._chosen_over(defaults, steps_done)
+        if plan.steps <= steps_done:
+            raise GeoidError("--max-num-iterations must be at least 1.")
+        if resumed:
+            say(f"Going on from step {steps_done} to step {plan.steps}.")
+        parser, model = self.pipeline.datamanager.dataparser, self.pipeline.model
+        self.max_num_iterations = plan.steps - steps_done
+        parser.long_side, parser.held_out_share = plan.long_side, plan.held_out_share
+        model.most_gaussians, model.sh_degree = plan.most_gaussians, plan.sh_degree
 
-def _view_command(run: Path) -> str:
-    return shlex.join(["geoid", "view", "--load-config", str(run / "config.yml")])
+    def _refuse_to_replace_a_run(self) -> None:
+        run = self.get_base_dir()
+        if (saved := checkpoints_of(run)) and saved[-1].resolve() != self.load_checkpoint:
+            raise GeoidError(
+                f"{run} holds a trained scene. Give another --timestamp, or add --load-dir with that folder to go on."
+            )
 
 
 geoid_splat = MethodSpecification(

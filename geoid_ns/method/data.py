@@ -1,7 +1,6 @@
 """The dataparser and datamanager. Nerfstudio's own undistort and crop the photo but not what goes with it."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,12 @@ from nerfstudio.data.datasets.base_dataset import InputDataset
 from nerfstudio.data.scene_box import SceneBox
 
 from geoid_core.dataset.cache import PerView
-from geoid_core.dataset.reader import Dataset, read_dataset
-from geoid_core.splat.training import frame_of, load_views
-from geoid_core.splat.views import View, load_view, training_camera
+from geoid_core.dataset.reader import read_dataset
+from geoid_core.dataset.splits import HELD_OUT_SHARE
+from geoid_core.errors import GeoidError
+from geoid_core.imaging import to_pil
+from geoid_core.splat.training_set import TrainingSet
+from geoid_core.splat.views import View, read_photo
 from geoid_ns.method.cameras import to_nerfstudio
 
 
@@ -28,8 +30,11 @@ class GeoidDataParserConfig(DataParserConfig):
     """The most pixels along a training image's long side. Default: 1600 on a GPU, 480 on the CPU."""
     downscale_factor: int | None = None
     """Divide the largest photo's size by this, in place of long-side."""
-    held_out_share: float = 0.1
-    """The share of the photos kept for evaluation, where the dataset lists none."""
+    held_out_share: float | None = None
+    """The share of the photos kept for evaluation, where the dataset lists none. Default: 0.1."""
+
+    # No field, so never saved: a loaded checkpoint's scene, whose frame and training views then hold.
+    trained_scene = None
 
 
 class GeoidDataParser(DataParser):
@@ -37,37 +42,45 @@ class GeoidDataParser(DataParser):
 
     def __init__(self, config: GeoidDataParserConfig, scale_factor: float = 1) -> None:
         super().__init__(config)
-        self.dataset: Dataset = read_dataset(Path(config.data))
-        self.model_from_dataset = frame_of(self.dataset)
-        largest = max(max(frame.camera.size) for frame in self.dataset.frames)
+        dataset = read_dataset(Path(config.data))
+        largest = max(max(frame.camera.size) for frame in dataset.frames)
         wanted = largest // config.downscale_factor if config.downscale_factor else config.long_side or largest
-        self.long_side = int(min(wanted, largest) * scale_factor)
+        long_side = int(min(wanted, largest) * scale_factor)
+        share = HELD_OUT_SHARE if config.held_out_share is None else config.held_out_share
+        if config.trained_scene is None:
+            self.training_set = TrainingSet.new(dataset, long_side, share)
+        else:
+            self.training_set = TrainingSet.of_scene(config.trained_scene, dataset, long_side, share)
 
     def frames(self, split: str) -> list[int]:
-        return self.dataset.split(split, self.config.held_out_share)
+        if split == "train":
+            return self.training_set.trained
+        if held_out := self.training_set.held_out(split):
+            return held_out
+        raise GeoidError(
+            "This run trained on every photo, so none is left to measure on. To hold some out, train with "
+            "--pipeline.datamanager.dataparser.held-out-share 0.34, or list test_filenames in transforms.json."
+        )
 
     def _generate_dataparser_outputs(self, split: str = "train") -> DataparserOutputs:
-        # Nerfstudio cannot do without an evaluation set.
-        indices = self.frames(split) or self.frames("train")[:1]
-        frames, moved = [self.dataset.frames[i] for i in indices], self.model_from_dataset
+        source, frames = self.training_set, self.frames(split)
         return DataparserOutputs(
-            image_filenames=[frame.photo for frame in frames],
-            cameras=to_nerfstudio([training_camera(frame, moved, self.long_side) for frame in frames]),
+            image_filenames=[source.dataset.frames[frame].photo for frame in frames],
+            cameras=to_nerfstudio([source.camera(frame) for frame in frames]),
             scene_box=SceneBox(aabb=torch.tensor([[-1.0, -1, -1], [1, 1, 1]])),
-            metadata={"frames": frames, "model_from_dataset": moved, "long_side": self.long_side},
-            dataparser_transform=torch.tensor(moved.matrix[:3] / moved.scale).float(),
-            dataparser_scale=moved.scale,
+            metadata={"training_set": source, "frames": frames},
+            dataparser_transform=torch.tensor(source.frame.matrix[:3] / source.frame.scale),
+            dataparser_scale=source.frame.scale,
         )
 
 
 class GeoidDataset(InputDataset):
     def view(self, index: int) -> View:
-        return load_view(
-            self.metadata["frames"][index], self.metadata["model_from_dataset"], self.metadata["long_side"]
-        )
+        return self.metadata["training_set"].view(self.metadata["frames"][index])
 
     def get_numpy_image(self, image_idx: int) -> np.ndarray:
-        return self.view(image_idx).pixels[:3].permute(1, 2, 0).numpy()
+        source, frame = self.metadata["training_set"], self.metadata["frames"][image_idx]
+        return np.array(to_pil(read_photo(source.dataset.frames[frame], source.camera(frame))))
 
 
 @dataclass
@@ -88,23 +101,22 @@ class GeoidDataManager(FullImageDatamanager):
         self.dataparser = config.dataparser._target(config.dataparser, config.camera_res_scale_factor)
         self.train_dataparser_outputs = self.dataparser.get_dataparser_outputs("train")
         self.train_dataset = GeoidDataset(self.train_dataparser_outputs)
-        self.eval_dataset = GeoidDataset(self.dataparser.get_dataparser_outputs(self.test_split))
+        self.eval_dataset: Any = None
+        if self.dataparser.training_set.held_out(self.test_split):
+            self.eval_dataset = GeoidDataset(self.dataparser.get_dataparser_outputs(self.test_split))
         super(FullImageDatamanager, self).__init__()
-
-    @cached_property
-    def training_views(self) -> list[View]:
-        return load_views(self.dataparser.dataset, self.dataparser.frames("train"), self.dataparser.long_side)
 
     @property
     def fixed_indices_eval_dataloader(self) -> Any:
         # Lazily, because the viewer reads every public attribute.
-        return PerView(len(self.eval_dataset), self._eval_item, remembered=0)
+        return PerView(len(self.eval_dataset or ()), self._eval_item, remembered=0)
 
     def next_eval_image(self, step: int) -> tuple[Cameras, dict[str, Any]]:
         return self._eval_item(int(torch.randint(len(self.eval_dataset), ())))
 
     def get_train_rays_per_batch(self) -> int:
-        return self.training_views[0].pixels[0].numel()
+        cameras = self.train_dataset.cameras
+        return int(cameras.width[0] * cameras.height[0])
 
     def _eval_item(self, index: int) -> tuple[Cameras, dict[str, Any]]:
         view = self.eval_dataset.view(index).to(self.device)

@@ -1,24 +1,26 @@
 """The model, as Nerfstudio's viewer, renderer, evaluator and exporter see it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 import tyro
 from nerfstudio.cameras.cameras import Cameras
 from nerfstudio.data.scene_box import OrientedBox
+from nerfstudio.model_components import renderers
 from nerfstudio.models.base_model import ModelConfig
 from nerfstudio.models.splatfacto import SplatfactoModel
 from torch import Tensor
 
+from geoid_core.editing.boxes import box_from_model
+from geoid_core.editing.look import Crop, Look
 from geoid_core.imaging import Planes
 from geoid_core.materials import CHANNELS
 from geoid_core.splat import harmonics
-from geoid_core.splat.gaussians import Drawing, Gaussians, draw
+from geoid_core.splat.gaussians import Drawing
 from geoid_core.splat.losses import ssim_plainly
-from geoid_core.splat.model import SplatScene
+from geoid_core.splat.scene import Scene
 from geoid_core.splat.views import View
-from geoid_ns.commands.failures import one_line_failures
+from geoid_core.stage import Stage
 from geoid_ns.method.cameras import from_nerfstudio
 from geoid_ns.viewer.panels import Panels
 
@@ -36,39 +38,27 @@ class GeoidModelConfig(ModelConfig):
 class GeoidModel(SplatfactoModel):
     """A SplatfactoModel in name, because the exporter and the viewer ask for one. All behaviour is `scene`'s."""
 
-    scene: SplatScene
+    scene: Scene
 
     def populate_modules(self) -> None:
-        self.scene = self.kwargs.get("scene") or self._empty_scene()
         self.panels = Panels(lambda: self.scene)
-
-    def _empty_scene(self) -> SplatScene:
-        """Until it is seeded or a checkpoint fills it."""
-        metadata = self.kwargs["metadata"]
-        return SplatScene(Gaussians.none(), [f.camera for f in metadata["frames"]], metadata["model_from_dataset"])
-
-    def load_state_dict(self, state: dict[str, Tensor], **_: Any) -> None:
-        with one_line_failures():
-            self.scene.adopt(SplatScene.from_state(state, prefix="scene."))
-        self.panels.scene_changed(finished=True)
-
-    def get_param_groups(self) -> dict[str, list[Any]]:
-        return self.scene.parameter_groups()
-
-    def get_training_callbacks(self, attributes: Any) -> list[Any]:
-        return []
 
     def get_outputs(self, camera: Cameras) -> dict[str, Tensor]:
         return self.get_outputs_for_camera(camera)
 
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
-        ours, gaussians = from_nerfstudio(camera), self.scene.gaussians
+        crop = None
+        if obb_box is not None:
+            # The viewer and ns-render both pass the crop's background through this global.
+            background = renderers.BACKGROUND_COLOR_OVERRIDE
+            box = box_from_model(obb_box.T.cpu(), obb_box.R.cpu(), obb_box.S.cpu(), self.scene.frame)
+            crop = Crop(box=box) if background is None else Crop(box=box, background=background.tolist())
         if self.panels.attached:
-            return _channels_last(_outputs(*self.panels.render(ours, obb_box)))
-        drawing = draw(gaussians if obb_box is None else gaussians.where(obb_box.within(gaussians.means)), ours)
-        rgb = self.scene.over_backdrop(drawing.colour, drawing.coverage, ours) if obb_box is None else drawing.colour
-        return _channels_last(_outputs(drawing, rgb))
+            picture = self.panels.render(from_nerfstudio(camera), crop)
+        else:
+            picture = Stage(self.scene).render(from_nerfstudio(camera), Look(crop=crop))
+        return _channels_last(_outputs(*picture))
 
     def get_image_metrics_and_images(
         self, outputs: dict[str, Tensor], batch: dict[str, View]

@@ -1,5 +1,6 @@
-"""One training step, in the order in which Nerfstudio's trainer calls for its parts."""
+"""Joins the data and the model, for training and for every command that loads a checkpoint."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,8 +8,10 @@ from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackAttrib
 from nerfstudio.pipelines.base_pipeline import VanillaPipeline, VanillaPipelineConfig
 from torch import Tensor
 
+from geoid_core.progress import warn
+from geoid_core.splat.checkpoint import scene_from_state
 from geoid_core.splat.rasterise import check_back_end
-from geoid_core.splat.training import new_scene, view_for_step
+from geoid_core.splat.training import Trainer
 from geoid_ns.commands.failures import one_line_failures
 from geoid_ns.method.data import GeoidDataManagerConfig
 from geoid_ns.method.model import GeoidModelConfig
@@ -22,41 +25,44 @@ class GeoidPipelineConfig(VanillaPipelineConfig):
 
 
 class GeoidPipeline(VanillaPipeline):
+    """Its model has no scene until `train_with` or `load_pipeline` gives it one."""
+
     def __init__(self, config: GeoidPipelineConfig, device: Any, test_mode: str = "val", **more: Any) -> None:
         with one_line_failures():
             super().__init__(config, device, test_mode, **more)
             check_back_end(self.device)
-            if test_mode == "val":  # training; every other mode goes on to load a checkpoint
-                data, sizes = self.datamanager, (self.config.model.most_gaussians, self.config.model.sh_degree)
-                self.model.scene = new_scene(data.dataparser.dataset, data.training_views, *sizes).to(device)
-        self._progress = 0.0
+
+    def train_with(self, trainer: Trainer) -> None:
+        self._trainer = trainer
+        self.model.scene = trainer.scene
+
+    def load_pipeline(self, loaded_state: dict[str, Tensor], step: int) -> None:
+        with one_line_failures():
+            self.model.scene = scene_from_state(loaded_state).copy_to(self.device)
+            # Through the config, because `ns-render dataset` makes datamanagers of its own from it.
+            self.config.datamanager.dataparser.trained_scene = self.model.scene
+            self.datamanager = self.config.datamanager.setup(device=self.device, test_mode=self.test_mode)
+        if self.test_mode == "inference":
+            warn(
+                "This shows the scene as trained. `geoid render` and `geoid export` keep the viewer's light and edits."
+            )
+
+    def get_param_groups(self) -> dict[str, list[Tensor]]:
+        return {name: [parameter] for name, parameter in self._trainer.parameters.items()}
 
     def get_train_loss_dict(self, step: int) -> tuple[dict, dict[str, Tensor], dict[str, int]]:
-        views, scene = self.datamanager.training_views, self.model.scene
-        index = view_for_step(step, len(views))
-        losses = scene.losses(views[index].to(self.device), index, self._progress)
-        return {}, losses, {"gaussian_count": len(scene.gaussians)}
-
-    def get_average_image_metrics(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        """Without the deviations that a single image leaves as NaN, which JSON cannot hold."""
-        return {
-            name: value for name, value in super().get_average_image_metrics(*args, **kwargs).items() if value == value
-        }
+        return {}, self._trainer.begin_step(), {"gaussian_count": len(self._trainer.scene.gaussians)}
 
     def get_training_callbacks(self, attributes: TrainingCallbackAttributes) -> list[TrainingCallback]:
-        scene, optimisers, trainer = self.model.scene, attributes.optimizers.optimizers, attributes.trainer
-        # A resumed run takes max_num_iterations more steps, and the schedule stretches to their end.
-        last = trainer._start_step + trainer.config.max_num_iterations
-
-        def before(step: int) -> None:
-            self._progress = step / last
-            scene.before_step(optimisers, self._progress)
-
         def after(step: int) -> None:
-            scene.after_step(optimisers, step, self._progress, self.config.model.most_gaussians)
-            self.model.panels.scene_changed(finished=step == last - 1)
+            self._trainer.end_step()
+            self.model.panels.scene_changed(finished=self._trainer.progress >= 1)
 
-        return [
-            TrainingCallback([TrainingCallbackLocation.BEFORE_TRAIN_ITERATION], before),
-            TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], after),
-        ]
+        return [TrainingCallback([TrainingCallbackLocation.AFTER_TRAIN_ITERATION], after)]
+
+    def get_average_eval_image_metrics(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        """Without the deviations that a single image leaves as NaN, which JSON cannot hold."""
+        with one_line_failures():
+            self.datamanager.dataparser.frames(self.datamanager.test_split)
+        metrics = super().get_average_eval_image_metrics(*args, **kwargs)
+        return {name: value for name, value in metrics.items() if not math.isnan(value)}

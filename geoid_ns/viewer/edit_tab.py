@@ -9,14 +9,13 @@ from viser import Icon
 
 from geoid_core.editing.look import Edit, Invert, Region, Wedge
 from geoid_core.errors import GeoidError
-from geoid_ns.viewer.session import Session
-from geoid_ns.viewer.tab import Tab, camera_axes
+from geoid_ns.viewer.tab import Desk, Tab, camera_axes
 
 
 class EditTab(Tab):
-    def __init__(self, viewer: Any, session: Session) -> None:
-        super().__init__(viewer, session)
-        gui = self.gui
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        gui, history = self.gui, self.session.history
 
         # Not button groups: viser drops a second press of the same one.
         def button(label: str, icon: str, act: Any) -> None:
@@ -44,20 +43,26 @@ class EditTab(Tab):
                     f"Set {name}", Icon.ADJUSTMENTS, partial(lambda n, s, _: self._change(**{n: s.value}), name, slider)
                 )
         with gui.add_folder("Edits"):
-            button("Undo", Icon.ARROW_BACK_UP, lambda _: session.undo())
-            button("Redo", Icon.ARROW_FORWARD_UP, lambda _: session.redo())
+            button("Undo", Icon.ARROW_BACK_UP, lambda _: history.undo())
+            button("Redo", Icon.ARROW_FORWARD_UP, lambda _: history.redo())
             self.listing = gui.add_markdown("")
         self.tolerance.on_update(self.action(self._retune))
-        self.show()
 
     def show(self) -> None:
-        lines = [f"{number}. {_describe(edit)}" for number, edit in enumerate(self.session.look.edits, 1)]
+        lines = []
+        for number, edit in enumerate(self.session.look.edits, 1):
+            problem = self.session.stage().select.problem(edit.selection)
+            lines.append(f"{number}. {_describe(edit)}" + (f" **This {problem}.**" if problem else ""))
         self.listing.content = "\n".join(lines) or "None yet."
 
     def _extend(self, step: Region | Wedge | Invert) -> None:
         replaces = self.mode.value == "replace" and not isinstance(step, Invert)
+        crop = self.session.look_on_screen.crop
+        step = step.but(within=crop and crop.box)
         self.session.selection = (*(() if replaces else self.session.selection), step)
         self.session.highlight = True
+        if not self.session.stage().select(self.session.selection).any():
+            raise GeoidError("Nothing is selected now.")
 
     def _clear(self, _: Any) -> None:
         self.session.selection = ()
@@ -84,14 +89,14 @@ class EditTab(Tab):
         """The slider acts on the latest click too."""
         *earlier, last = self.session.selection or (None,)
         if isinstance(last, Region):
-            self.session.selection = (*earlier, Region(**dict(last) | {"tolerance": self.tolerance.value}))
+            self.session.selection = (*earlier, last.but(tolerance=self.tolerance.value))
             self.session.highlight = True
 
     def _change(self, **values: Any) -> None:
         session = self.session
         if not session.stage().select(session.selection).any():
             raise GeoidError("Select something first.")
-        session.set_edits((*session.look.edits, Edit(selection=session.selection, **values)))
+        session.history.add(Edit(selection=session.selection, **values))
         # The selection stays for the next change, but its tint would hide this one.
         session.highlight = False
 

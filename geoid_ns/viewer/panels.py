@@ -1,52 +1,72 @@
 """Joins the tabs to a viewer, and draws its frames."""
 
-import sys
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
 from nerfstudio.viewer.viewer_elements import ViewerControl
-from viser import GuiTabGroupHandle, Icon
+from viser import Icon
 
 from geoid_core.camera import Camera
+from geoid_core.editing.look import Crop
 from geoid_core.errors import GeoidError
-from geoid_core.splat.model import SplatScene
+from geoid_core.progress import warn
+from geoid_core.splat.scene import Scene
 from geoid_core.stage import Picture, Stage
 from geoid_ns.commands.failures import one_line_failures
+from geoid_ns.viewer.access import READ_ONLY, may_write
+from geoid_ns.viewer.command_tabs import ExportTab, RenderTab
 from geoid_ns.viewer.edit_tab import EditTab
+from geoid_ns.viewer.host import host_tab, tab_group
 from geoid_ns.viewer.relight_tab import RelightTab
+from geoid_ns.viewer.render_thread import RenderThread
 from geoid_ns.viewer.session import Session
+from geoid_ns.viewer.tab import Desk
 
 RETRACE_SECONDS = 45
 """While training, how long a relit or edited snapshot is kept. Tracing a new one takes seconds."""
+POLL_SECONDS = 1
+"""How soon another viewer's changes show."""
 
 
 class Panels(ViewerControl):
     """The viewer finds this among the model's attributes and calls `_setup`."""
 
-    def __init__(self, scene: Callable[[], SplatScene]) -> None:
+    def __init__(self, scene: Callable[[], Scene]) -> None:
         self._scene = scene
         self._stage: Stage | None = None
-        self._taken, self._stale = 0.0, False
-        self._crop: Any = None
-        self._box: object = None
+        self._taken_at = 0.0
+        self._stale = False
         self.attached = False
 
     def _setup(self, viewer: Any) -> None:
         super()._setup(viewer)
-        self._folder = viewer.log_filename.parent
+        server = self.viser_server
         with one_line_failures():
-            self._session = Session(self._folder, self._current_stage)
-        # The viewer does not keep its tab group. Nerfstudio pins viser, so this path to it is fixed too.
-        widgets = self.viser_server.gui._container_handle_from_id["root"]._children.values()
-        tabs = next(widget for widget in widgets if isinstance(widget, GuiTabGroupHandle))
+            self._session = Session(viewer.log_filename.parent, self._current_stage, partial(may_write, server))
+        self._desk = desk = Desk(viewer, self._session)
+        if not may_write(server):
+            warn(READ_ONLY)
+        self._greeting = self._check_saved_light()
+
+        tabs = tab_group(server)
+        RenderTab(desk)
+        host_tab(server, "Export").remove()
+        with tabs.add_tab("Export", Icon.PACKAGE_EXPORT):
+            ExportTab(desk)
         with tabs.add_tab("Relight", Icon.SUN):
-            self._relight = RelightTab(viewer, self._session)
+            RelightTab(desk)
         with tabs.add_tab("Edit", Icon.BRUSH):
-            EditTab(viewer, self._session)
-        self.viser_server.on_client_connect(self._start_at_a_photo)
+            EditTab(desk)
+        self._add_viewpoints(order=tabs.order - 0.5)
+        server.on_client_connect(self._welcome)
+        desk.show()
+        threading.Thread(target=self._follow_other_viewers, daemon=True).start()
         self.attached = True
 
     def scene_changed(self, *, finished: bool) -> None:
@@ -54,36 +74,63 @@ class Panels(ViewerControl):
         if finished:
             self._stage = None
 
-    def render(self, camera: Camera, crop: Any = None) -> Picture:
-        box = crop and [part.tolist() for part in (crop.R, crop.T, crop.S)]
-        if box != self._box:
-            self._stage, self._crop, self._box = None, crop, box
-        # The viewer interrupts frames by raising from a trace function, which could strike inside a compiler.
-        tracer = sys.gettrace()
-        sys.settrace(None)
-        try:
-            return self._session.render(camera)
-        except GeoidError as error:  # such as a panorama deleted since
-            self._relight.tell(str(error))
-            return self._current_stage().render(camera)
-        finally:
-            sys.settrace(tracer)
+    def render(self, camera: Camera, crop: Crop | None) -> Picture:
+        self._session.crop = crop
+        return self._session.render(camera)
 
     def _current_stage(self) -> Stage:
         session = self._session
-        costly = session.look.light.env_map or session.look.edits or session.selection
-        if self._stage is None or (self._stale and time.monotonic() - self._taken > (RETRACE_SECONDS if costly else 0)):
+        is_costly = session.shows == "relit" or session.look.edits or session.selection
+        is_due = self._stale and (not is_costly or time.monotonic() - self._taken_at > RETRACE_SECONDS)
+        if self._stage is None or is_due:
             scene = self._scene()
-            keep = None if self._crop is None else self._crop.within(scene.gaussians.means)
-            self._stage, self._taken, self._stale = Stage(scene, self._folder, keep), time.monotonic(), False
+            self._stage = Stage(scene.copy_to(scene.device), session.folder)
+            self._taken_at = time.monotonic()
+            self._stale = False
         return self._stage
 
-    def _start_at_a_photo(self, client: Any) -> None:
-        camera = self._scene().training_cameras()[0]
-        forward = camera.world_from_camera[:3, 2]
-        with client.atomic():
-            client.camera.position = camera.position * VISER_NERFSTUDIO_SCALE_RATIO
-            client.camera.look_at = (
-                camera.position + forward * max(-camera.position @ forward, 0.5)
-            ) * VISER_NERFSTUDIO_SCALE_RATIO
-            client.camera.fov = 2 * np.arctan(camera.height / 2 / camera.fy)
+    def _welcome(self, client: Any) -> None:
+        threads = self._desk.viewer.render_statemachines
+        threads[client.client_id].running = False
+        threads[client.client_id] = RenderThread(self._desk.viewer, client, self._desk.notices)
+        threads[client.client_id].start()
+        _stand_at(client, self._scene().cameras[0])
+        if self._greeting:
+            self._desk.notices.tell(client, self._greeting)
+        if not self._session.may_write():
+            client.add_notification("Changes are not saved", READ_ONLY, color="yellow")
+
+    def _check_saved_light(self) -> str | None:
+        """A panorama that has gone stays chosen, in case it comes back, but cannot be shown."""
+        try:
+            if self._session.look.light.env_map:
+                self._current_stage().light(self._session.look.light)
+        except GeoidError as error:
+            self._session.shows = "captured"
+            return str(error)
+        return None
+
+    def _add_viewpoints(self, order: float) -> None:
+        scene = self._scene()
+        cameras = dict(zip(scene.photo_names, scene.cameras, strict=True))
+        menu = self.viser_server.gui.add_dropdown("Viewpoint", list(cameras), hint="Look as a photo did", order=order)
+        menu.on_update(lambda event: _stand_at(event.client, cameras[menu.value]))
+
+    def _follow_other_viewers(self) -> None:
+        while True:
+            time.sleep(POLL_SECONDS)
+            # A file that is being edited by hand may not parse. The next change made here will say so.
+            with suppress(GeoidError, OSError):
+                with self._desk.lock:
+                    changed = self._session.history.refresh()
+                if changed:
+                    self._desk.show()
+
+
+def _stand_at(client: Any, camera: Camera) -> None:
+    forward = camera.world_from_camera[:3, 2]
+    target = camera.position + forward * max(-camera.position @ forward, 0.5)
+    with client.atomic():
+        client.camera.position = camera.position * VISER_NERFSTUDIO_SCALE_RATIO
+        client.camera.look_at = target * VISER_NERFSTUDIO_SCALE_RATIO
+        client.camera.fov = 2 * np.arctan(camera.height / 2 / camera.fy)

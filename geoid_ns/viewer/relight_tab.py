@@ -6,19 +6,18 @@ from typing import Any, get_args
 import numpy as np
 from viser import Icon
 
-from geoid_core.editing.look import Backdrop, Tone
+from geoid_core.editing.look import PRESETS, Backdrop, Tone
 from geoid_core.errors import GeoidError
-from geoid_core.shading.environment import PRESETS
-from geoid_core.stage import VIEWABLE
-from geoid_ns.viewer.session import Session
-from geoid_ns.viewer.tab import Tab, camera_axes, set_value
+from geoid_ns.viewer.session import SHOWS
+from geoid_ns.viewer.tab import Desk, Tab, camera_axes, set_value
 
 
 class RelightTab(Tab):
-    def __init__(self, viewer: Any, session: Session) -> None:
-        super().__init__(viewer, session)
-        gui, light = self.gui, session.look.light
-        self.view = gui.add_dropdown("Show", ("captured", "relit", *VIEWABLE))
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        gui, history = self.gui, self.session.history
+        self._changing: list[str] = []
+        self.view = gui.add_dropdown("Show", SHOWS)
         self.environment = gui.add_dropdown("Light", PRESETS)
         upload = gui.add_upload_button("Upload a panorama", icon=Icon.UPLOAD, hint=".hdr, .exr, or an ordinary picture")
         self.settings = {
@@ -35,21 +34,13 @@ class RelightTab(Tab):
                 self.pointer_tool("click", "Click the floor or a table top.", self._up_from_surface)
             )
             gui.add_button("As the camera is held", icon=Icon.CAMERA).on_click(self.action(self._up_from_camera))
-            gui.add_button("Reset up").on_click(self.action(lambda _: session.relight(up=None)))
+            gui.add_button("Reset up").on_click(self.action(lambda _: history.relight(up=None)))
 
         self.view.on_update(self.action(self._choose_view))
         self.environment.on_update(self.action(lambda _: self._light_with(self.environment.value)))
         upload.on_upload(self.action(self._upload))
         for name, widget in self.settings.items():
-            widget.on_update(self.action(partial(self._set, name)))
-        try:
-            session.relight()
-        except GeoidError as error:
-            session.look = session.look.lit(env_map=None)
-            self.tell(str(error))
-        self.show()
-        for name, widget in self.settings.items():
-            set_value(widget, getattr(light, name))
+            widget.on_update(partial(self._on_setting, name))
 
     def show(self) -> None:
         light = self.session.look.light
@@ -58,33 +49,39 @@ class RelightTab(Tab):
             self.environment.options = options
         if light.env_map:
             set_value(self.environment, light.env_map)
-        set_value(self.view, self.session.channel or ("relit" if light.env_map else "captured"))
+        set_value(self.view, self.session.shows)
         self.settings["sun_elevation"].visible = light.env_map == "sun"
-        for widget in self.settings.values():
-            widget.disabled = self.view.value != "relit"
+        for name, widget in self.settings.items():
+            widget.disabled = self.session.shows != "relit"
+            if name not in self._changing:
+                set_value(widget, getattr(light, name))
 
-    def _set(self, name: str, event: Any) -> None:
-        self.session.relight(**{name: event.target.value})
+    def _on_setting(self, name: str, event: Any) -> None:
+        """A slider that is being dragged is ahead of the look, and `show` must not pull it back."""
+        self._changing.append(name)
+        try:
+            self.action(lambda _: self.session.history.relight(**{name: event.target.value}))(event)
+        finally:
+            self._changing.remove(name)
 
     def _choose_view(self, _: Any) -> None:
-        self.session.channel = self.view.value if self.view.value in VIEWABLE else None
-        if not self.session.channel:
-            self._light_with(self.environment.value if self.view.value == "relit" else None)
+        if self.view.value == "relit":
+            self._light_with(self.environment.value)
+        elif self.view.value in SHOWS:
+            self.session.shows = self.view.value
 
-    def _light_with(self, name: str | None) -> None:
+    def _light_with(self, name: str) -> None:
         # The browser can send any text for a dropdown.
-        if name is not None and name not in self.environment.options:
+        if name not in self.environment.options:
             raise GeoidError("Choose a light from the list.")
-        self.session.channel = None
-        self.session.relight(env_map=name)
+        self.session.light_with(name)
 
     def _upload(self, event: Any) -> None:
         self.session.upload(event.target.value.name, event.target.value.content)
-        self.session.channel = None
 
     def _up_from_surface(self, event: Any) -> None:
-        self.session.relight(up=self.hit(event).normal)
+        self.session.history.relight(up=self.hit(event).normal)
 
     def _up_from_camera(self, event: Any) -> None:
         overhead = -camera_axes(event.client)[:, 1] @ self.session.stage().frame.rotation
-        self.session.relight(up=tuple(np.round(overhead, 6)))
+        self.session.history.relight(up=tuple(np.round(overhead, 6)))

@@ -1,4 +1,4 @@
-"""What the panels change: the look, its history and its file. Nothing here knows about widgets."""
+"""What the tabs change, and the picture that follows from it. Nothing here knows about widgets."""
 
 import hashlib
 import re
@@ -8,73 +8,91 @@ from pathlib import Path
 import torch
 
 from geoid_core.camera import Camera
-from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE, Edit, Look, Selection, read_look, write_look
+from geoid_core.editing.history import History
+from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE, Crop, Look, Selection, write_look
+from geoid_core.errors import GeoidError
 from geoid_core.files import atomic
 from geoid_core.shading.environment import check_file_size, read_environment
-from geoid_core.stage import Picture, Stage
+from geoid_core.stage import VIEWABLE, Picture, Stage
+from geoid_ns.viewer.access import READ_ONLY
 
-HIGHLIGHT = (1.0, 0.1, 0.9)
+HIGHLIGHT, HIGHLIGHT_STRENGTH = (1.0, 0.1, 0.9), 0.6
+SNAPSHOTS_FOLDER = "looks"
+SHOWS = ("captured", "relit", *VIEWABLE)
 
 
 class Session:
     """Every change to the look is saved at once. The only paths are the run's folder and names made here."""
 
-    def __init__(self, folder: Path, stage: Callable[[], Stage]) -> None:
-        self.folder, self.stage = folder, stage
-        self.look = read_look(folder / LOOK_FILE) if (folder / LOOK_FILE).exists() else Look()
+    def __init__(self, folder: Path, stage: Callable[[], Stage], may_write: Callable[[], bool] = lambda: True) -> None:
+        self.folder = folder
+        self.stage = stage
+        self.may_write = may_write
+        self.history = History(folder / LOOK_FILE, may_write)
+        self.shows = "relit" if self.look.light.env_map else "captured"
+        """One of SHOWS. Looking at the captured light or a channel leaves the chosen light in the look."""
+        self.crop: Crop | None = None
         self.selection: Selection = ()
         self.highlight = True
-        self.channel: str | None = None
-        # Edits that were saved can be undone too, last first.
-        self._past = [self.look.edits[:count] for count in range(len(self.look.edits))]
-        self._future: list[tuple[Edit, ...]] = []
+
+    @property
+    def look(self) -> Look:
+        return self.history.look
+
+    @property
+    def look_on_screen(self) -> Look:
+        look = self.look.but(crop=self.crop or self.look.crop)
+        return look if self.shows == "relit" else look.lit(env_map=None)
+
+    @property
+    def channel(self) -> str | None:
+        return self.shows if self.shows in VIEWABLE else None
 
     def render(self, camera: Camera) -> Picture:
-        stage = self.stage()
-        drawing, rgb = stage.render(camera, self.look.lit(env_map=None) if self.channel else self.look)
+        stage, look = self.stage(), self.look_on_screen
+        drawing, rgb = stage.render(camera, look)
         if self.channel:
             rgb = stage.channel(drawing, self.channel)
         if self.selection and self.highlight:
-            rgb = torch.lerp(
-                rgb, rgb.new_tensor(HIGHLIGHT)[:, None, None], 0.6 * stage.selection_mask(camera, self.selection)
-            )
+            strength = HIGHLIGHT_STRENGTH * stage.selection_mask(camera, self.selection, look)
+            rgb = torch.lerp(rgb, rgb.new_tensor(HIGHLIGHT)[:, None, None], strength)
         return Picture(drawing, rgb)
 
-    def relight(self, **changes: object) -> None:
-        look = self.look.lit(**changes)
-        if look.light.env_map is not None:
-            self.stage().light(look.light)  # fails here, not in the middle of a frame
-        self._keep(look)
+    def light_with(self, env_map: str) -> None:
+        self.stage().light(self.look.lit(env_map=env_map).light)  # fails here, not in the middle of a frame
+        self.history.relight(env_map=env_map)
+        self.shows = "relit"
 
     def uploads(self) -> list[str]:
         return sorted(f"{LIGHTS_FOLDER}/{path.name}" for path in (self.folder / LIGHTS_FOLDER).glob("[!.]*"))
 
     def upload(self, name: str, content: bytes) -> None:
+        self.require_writing()
         check_file_size(len(content), name)
-        stem, _, suffix = re.sub(r"[^\w.-]", "_", name).strip(".").rpartition(".")
-        stored = f"{LIGHTS_FOLDER}/{stem[-40:]}-{hashlib.sha256(content).hexdigest()[:8]}.{suffix[:4]}"
+        stem, _, suffix = plain_name(name).rpartition(".")
+        stored = f"{LIGHTS_FOLDER}/{stem[-40:]}-{_short_hash(content)}.{suffix[:4]}"
         with atomic(self.folder / stored) as partial:
             partial.write_bytes(content)
             read_environment(partial, name)
-        self.relight(env_map=stored)
+        self.light_with(stored)
 
-    def set_edits(self, edits: tuple[Edit, ...]) -> None:
-        self._past.append(self.look.edits)
-        self._future.clear()
-        self._keep(Look(light=self.look.light, edits=edits))
+    def snapshot(self) -> Path:
+        """An edits file of what is on the screen now, which later changes leave alone."""
+        self.require_writing()
+        look = self.look_on_screen.seen_from(Path(".."))
+        file = self.folder / SNAPSHOTS_FOLDER / f"{_short_hash(look.model_dump_json().encode())}.json"
+        write_look(look, file)
+        return file
 
-    def undo(self) -> None:
-        self._travel(self._past, self._future)
+    def require_writing(self) -> None:
+        if not self.may_write():
+            raise GeoidError(READ_ONLY)
 
-    def redo(self) -> None:
-        self._travel(self._future, self._past)
 
-    def _travel(self, towards: list[tuple[Edit, ...]], behind: list[tuple[Edit, ...]]) -> None:
-        if towards:
-            behind.append(self.look.edits)
-            self._keep(Look(light=self.look.light, edits=towards.pop()))
+def plain_name(text: str) -> str:
+    """A file's name that cannot lead to another folder."""
+    return re.sub(r"[^\w.-]", "_", text).strip(".")
 
-    def _keep(self, look: Look) -> None:
-        if look != self.look:
-            self.look = look
-            write_look(look, self.folder / LOOK_FILE)
+
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]

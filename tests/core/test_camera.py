@@ -66,7 +66,7 @@ def test_transforms_json_round_trip(camera):
 def test_a_similarity_moves_camera_and_points_together(camera, other, scale):
     move = Similarity.of(other.world_from_camera[:3, :3], scale, other.position)
     uv = move.camera(camera).project(move.points(points_of(camera)))[0]
-    assert torch.allclose(uv, pixel_centres((8, 6)), atol=1e-3)
+    assert torch.allclose(uv.float(), pixel_centres((8, 6)), atol=1e-3)
 
 
 @given(cameras())

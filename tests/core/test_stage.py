@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from geoid_core.editing.look import Edit, Invert, Look
-from geoid_core.rotations import Similarity, quat_from_z_axis
+from geoid_core import imaging
+from geoid_core.editing.look import Box, Crop, Edit, Invert, Look
+from geoid_core.rotations import quat_from_z_axis
+from geoid_core.splat.frame import ModelFrame
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.harmonics import sphere_directions
-from geoid_core.splat.model import SplatScene
 from geoid_core.stage import Stage
 from tests.synthetic import BALL, RADIUS, arc, look_at, psnr, shoot
 
@@ -19,7 +20,7 @@ SUN = Look().lit(env_map="sun", sun_elevation=35)
 
 
 def picture(stage, look, camera=ABOVE):
-    return stage.render(stage.frame.camera(camera), look).rgb.cpu()
+    return stage.render(camera, look).rgb.cpu()
 
 
 def test_the_ball_casts_its_shadow_away_from_the_sun_and_it_is_not_black(stage):
@@ -67,9 +68,11 @@ def shell(radius, count=6000):
     )
 
 
-def test_a_closed_room_comes_out_lit():
+def test_a_closed_room_comes_out_lit(stage):
     cameras = [look_at([0.1, 0, 0], target.tolist(), size=(96, 96), fx=40.0, fy=40.0) for target in shell(1, 14).means]
-    stage = Stage(SplatScene(shell(1), cameras, Similarity(np.eye(4))))
+    stage = Stage(
+        replace(stage.scene, gaussians=shell(1), cameras=cameras, frame=ModelFrame(np.eye(4))).copy_to(stage.device)
+    )
     drawing, rgb = stage.render(cameras[9], SUN.lit(backdrop="black"))
     assert drawing.coverage.min() > 0.9 and rgb.mean() > 0.3
 
@@ -78,7 +81,7 @@ def test_far_background_neither_blocks_nor_takes_the_light(stage):
     far = shell(30).tensors()
     both = Gaussians(**{name: torch.cat([near.cpu(), far[name]]) for name, near in stage.gaussians.tensors().items()})
     camera = arc(1)[0]
-    enclosed = Stage(SplatScene(both, stage.cameras, stage.frame))
+    enclosed = Stage(replace(stage.scene, gaussians=both).copy_to(stage.device))
     assert psnr(picture(enclosed, SUN, camera), picture(stage, SUN, camera)) > 33
 
 
@@ -94,3 +97,29 @@ def test_a_snapshot_is_freed_without_the_garbage_collector(stage):
     alive = weakref.ref(snapshot)
     del snapshot
     assert alive() is None
+
+
+@pytest.mark.parametrize("look", [Look(), SUN, SUN.lit(backdrop="captured")])
+def test_strips_leave_no_seams(stage, monkeypatch, look):
+    whole = stage.photograph(ABOVE, look)
+    monkeypatch.setattr(imaging, "STRIP_PIXELS", 160 * 25)
+    for in_strips in (stage.photograph(ABOVE, look), stage.render(ABOVE, look).rgb):
+        assert psnr(in_strips, whole) > 60
+
+
+def test_an_overwritten_panorama_bounces_its_new_light(stage, tmp_path):
+    look = Look().lit(env_map=str(tmp_path / "sky.hdr"))
+    for blue_green_red in ((0, 0, 1), (1, 0, 0)):
+        cv2.imwrite(str(tmp_path / "sky.hdr"), np.full((16, 32, 3), blue_green_red, np.float32))
+        red, _, blue = picture(stage, look)
+    assert blue.mean() > 0.3 and not red.any()
+
+
+@pytest.mark.parametrize("look", [Look(), SUN])
+@pytest.mark.parametrize("reach", [0.45, 0.1, 0.03, 0.001])
+def test_a_crop_of_any_size_shows_what_is_in_it_before_its_background(stage, look, reach):
+    top = BALL + torch.tensor([0, 0, RADIUS])
+    crop = Crop(box=Box(low=(top - reach).tolist(), high=(top + reach).tolist()), background=(0, 1, 0))
+    is_background = (picture(stage, look.but(crop=crop)) - torch.eye(3)[1, :, None, None]).abs().amax(0) < 0.05
+    assert is_background[~shoot(ABOVE).ball].float().mean() > 0.98
+    assert reach < 0.45 or not is_background[shoot(ABOVE).ball].float().mean() > 0.1

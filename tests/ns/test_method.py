@@ -1,6 +1,7 @@
 """Nerfstudio's own commands, and `geoid render`, on one short training run and from another working directory."""
 
 import json
+import shutil
 from unittest.mock import Mock
 
 import av
@@ -8,14 +9,16 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+import yaml
 from nerfstudio.engine.trainer import Trainer
+from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
 from geoid_core.camera import FLIP_YZ
 from geoid_core.editing.look import Look, read_look, write_look
 from geoid_core.imaging import from_pil
-from geoid_core.splat.checkpoint import load_scene
 from geoid_core.splat.gaussians import draw
+from geoid_core.stage import Stage
 from geoid_ns.cli import main
 from geoid_ns.method.config import GeoidTrainer, geoid_splat
 from tests.commands import call, ns_train
@@ -68,7 +71,7 @@ def test_ns_render_and_geoid_render_agree_on_a_viewer_path(run, stage, tmp_path)
 def test_a_resumed_run_goes_on_learning_and_densifying_and_keeps_the_edits(orbit_dataset, tmp_path):
     def error(scene):
         shot = shoot(arc(20, 360)[2])
-        drawing = draw(scene.gaussians, scene.model_from_dataset.camera(shot.camera))
+        drawing = draw(scene.gaussians, scene.frame.camera(shot.camera))
         return float((drawing.colour.cpu() - shot.photo)[:, shot.depth > 0].abs().mean())
 
     options = "--data", orbit_dataset, "--pipeline.model.most-gaussians", 6000, "--vis", "tensorboard"
@@ -86,7 +89,7 @@ def test_a_resumed_run_goes_on_learning_and_densifying_and_keeps_the_edits(orbit
         first / "nerfstudio_models",
     )
     second = first.with_name("second")
-    before, after = load_scene(first), load_scene(second)
+    before, after = Stage.open(first).scene, Stage.open(second).scene
     assert [path.name for path in (second / "nerfstudio_models").iterdir()] == ["step-000000259.ckpt"]
     assert len(after.gaussians) > 1.1 * len(before.gaussians) and error(after) < 0.85 * error(before)
     assert read_look(second / "edits.json") == look
@@ -168,15 +171,29 @@ def test_a_strangers_run_executes_nothing(run, tmp_path):
 
 def test_a_full_gpu_names_the_settings_to_lower(monkeypatch):
     monkeypatch.setattr(Trainer, "train_iteration", Mock(side_effect=torch.OutOfMemoryError))
+    trainer = object.__new__(GeoidTrainer)
+    trainer._stop_signal, trainer._run = None, Mock(save_is_due=False)
     with pytest.raises(SystemExit, match=r"--pipeline\.model\.most-gaussians"):
-        object.__new__(GeoidTrainer).train_iteration(0)
+        trainer.train_iteration(0)
 
 
 def test_renders_of_any_size_replace_only_earlier_renders(run, tmp_path):
     (tmp_path / "00001.png").touch()
-    arguments = ["render", "--load-config", str(run), "--output-dir", str(tmp_path)]
+    arguments = ["render", "--load-config", str(run), "--output-dir", str(tmp_path), "--overwrite"]
     for side in ("32", "64"):
         main([*arguments, "--frames", "1", "--long-side", side])
     assert Image.open(tmp_path / "00000.png").size == (64, 48)
     with pytest.raises(SystemExit, match=r"00001\.png exists and is not a render"):
         main([*arguments, "--frames", "2"])
+
+
+def test_a_released_run_loads_in_nerfstudio_and_is_not_scored_on_its_training_photos(released):
+    config = yaml.load((released / "run/config.yml").read_text(), yaml.Loader)
+    config.pipeline.datamanager.data = released / "dataset"
+    config.output_dir = released
+    shutil.copytree(released / "run", config.get_base_dir())
+    (released / "moved.yml").write_text(yaml.dump(config))
+    _, pipeline, _, _ = eval_setup(released / "moved.yml")
+    assert len(pipeline.model.means) == 463
+    with pytest.raises(SystemExit, match="trained on every photo"):
+        pipeline.get_average_eval_image_metrics()

@@ -1,15 +1,24 @@
+import re
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import av
 import cv2
 import numpy as np
 import pytest
+import trimesh
 from scipy import ndimage
 
 from geoid_core.editing.look import read_look
 from geoid_core.errors import GeoidError
 from geoid_core.stage import Stage
+from geoid_ns.viewer.access import may_write
 from geoid_ns.viewer.session import Session
 from tests.browser import open_viewer
+from tests.commands import call
 
 RED, GREEN, BLUE = range(3)
+PANORAMA = cv2.imencode(".hdr", np.ones((8, 16, 3), np.float32))[1].tobytes()
 
 
 def mostly(picture, channel):
@@ -77,16 +86,102 @@ def test_a_session_in_the_browser(run, tmp_path):
         viewer.choose("Show", "metallicity")
         viewer.until(lambda picture: picture[ball].mean() < 0.05)
     assert checkpoint.read_bytes() == untouched
-    assert read_look(run.with_name("edits.json")).light.rotation == 180
+    light = read_look(run.with_name("edits.json")).light
+    assert light.rotation == 180 and light.env_map.startswith("lights/two_tone")
+
+
+def test_the_tabs_commands_keep_what_is_on_the_screen(run, tmp_path):
+    with open_viewer(run) as viewer:
+        viewer.until(lambda picture: mostly(picture, RED).mean() > 0.05)
+        viewer.tab("Edit")
+        viewer.press("Invert")
+        viewer.press("Recolour")
+        viewer.says("Colour #285ac8")
+        viewer.tab("Relight")
+        viewer.choose("Show", "relit")
+        viewer.choose("Backdrop", "white")
+        viewer.until(lambda picture: sky(picture).mean() > 0.9)
+
+        viewer.tab("Render")
+        viewer.press("Generate Command")
+        viewer.says("at least two keyframes")
+        viewer.enter("Render name", "../my {1+1} film")
+        for side in viewer.inputs("Resolution").all():
+            side.fill("64")
+        viewer.press("Add Keyframe")
+        viewer.choose("Viewpoint", "03.png")
+        viewer.until(lambda picture: True)
+        viewer.press("Add Keyframe")
+        commands = [viewer.command("Generate Command")]
+        viewer.tab("Export")
+        viewer.enter("File name", "it's {1+1}")
+        commands += [viewer.command("Command for splats"), viewer.command("Command for a mesh")]
+        viewer.tab("Edit")
+        viewer.press("Undo")
+        viewer.says("None yet")
+
+    for words in commands:
+        call(*words, *(["--faces", 2000, "--texture-size", 128] if "mesh" in words else []), cwd=tmp_path)
+    with av.open(str(next(tmp_path.glob("renders/*/video.mp4")))) as video:
+        frame = np.array(next(video.decode()).to_image()) / 255
+    assert mostly(frame, BLUE).mean() > 0.3 and sky(frame).mean() > 0.9
+    splats = trimesh.load(tmp_path / "it's {1+1}.ply").metadata["_ply_raw"]["vertex"]["data"]
+    assert (splats["albedo_2"] > splats["albedo_0"]).all() and np.median(splats["f_dc_2"] - splats["f_dc_0"]) > 0.5
+    (mesh,) = trimesh.load(tmp_path / "it's {1+1}.glb").geometry.values()
+    assert mostly(np.array(mesh.visual.material.baseColorTexture) / 255, BLUE).mean() > 0.9
+
+
+def test_no_frame_freezes_the_viewer(run):
+    def shows_the_scene(picture):
+        return mostly(picture, RED).mean() > 0.03
+
+    with open_viewer(run) as viewer:
+        viewer.until(shows_the_scene)
+        assert not viewer.page.get_by_text("Train Speed").is_visible()
+        viewer.tab("Render")
+        viewer.choose("Camera type", "Equirectangular")
+        for name in ("03.png", "05.png"):
+            viewer.press("Add Keyframe")
+            viewer.choose("Viewpoint", name)
+            viewer.until(shows_the_scene)
+        viewer.press("Preview Render")
+        viewer.says("perspective cameras only")
+        viewer.press("Exit Render Preview")
+
+        viewer.tab("Control")
+        viewer.tick("Enable")
+        viewer.enter("Max res", 800)
+        viewer.says(re.compile(r"Resolution: (800x\d+|\d+x800)px"))
+        viewer.enter("Max res", 512)
+        viewer.tick("Enable")
+        viewer.until(shows_the_scene)
+
+
+@pytest.mark.parametrize(
+    ("host", "tunnel", "allowed", "writes"),
+    [
+        ("127.0.0.1", None, "", True),
+        ("::1", None, "", True),
+        ("0.0.0.0", None, "", False),
+        ("127.0.0.1", "open", "", False),
+        ("0.0.0.0", None, "1", True),
+    ],
+)
+def test_off_loopback_nothing_is_written_unless_asked(stage, tmp_path, monkeypatch, host, tunnel, allowed, writes):
+    monkeypatch.setenv("GEOID_ALLOW_REMOTE_EDITS", allowed)
+    server = SimpleNamespace(get_host=lambda: host, _share_tunnel=tunnel)
+    session = Session(tmp_path, lambda: Stage(stage.scene, tmp_path), lambda: may_write(server))
+    session.light_with("overcast")
+    for write in (session.snapshot, lambda: session.upload("sky.hdr", PANORAMA)):
+        with nullcontext() if writes else pytest.raises(GeoidError, match="saves nothing"):
+            write()
+    assert session.shows == "relit" and any(tmp_path.iterdir()) == writes
 
 
 def test_an_uploads_name_cannot_choose_its_place(stage, tmp_path):
-    session, content = (
-        Session(tmp_path / "run", lambda: Stage(stage.scene, tmp_path / "run")),
-        cv2.imencode(".hdr", np.ones((8, 16, 3), np.float32))[1].tobytes(),
-    )
+    session = Session(tmp_path / "run", lambda: Stage(stage.scene, tmp_path / "run"))
     with pytest.raises(GeoidError):
         session.upload("bad.hdr", b"bad")
-    session.upload("../../sky.hdr", content)
+    session.upload("../../sky.hdr", PANORAMA)
     (stored,) = tmp_path.rglob("*.hdr")
     assert stored.parent == tmp_path / "run/lights"

@@ -1,12 +1,12 @@
-import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from geoid_core.editing.look import Edit, Invert, Look, Region, Wedge, read_look, write_look
+from geoid_core.editing.look import Box, Edit, Invert, Look, Region, Wedge, read_look, write_look
 from geoid_core.errors import GeoidError
-from geoid_core.splat.densify import refine
+from geoid_core.splat.densify import Densifier
 from geoid_core.stage import Stage
 from tests.synthetic import BALL, look_at, shoot
 
@@ -29,8 +29,9 @@ def overlap(a, b):
 
 
 def test_a_click_selects_the_ball_all_round_and_after_densification(stage, ball):
-    denser = copy.deepcopy(stage.scene)
-    refine(denser.splats, [], torch.rand_like(denser.splats["opacity_logits"]), 10**6)
+    denser = replace(stage.scene, gaussians=stage.gaussians.map(lambda tensor: torch.nn.Parameter(tensor.clone())))
+    Densifier(1, 10**6).prune_and_split(denser.gaussians, [], torch.rand_like(stage.gaussians.opacity_logits), 10**6)
+    denser = denser.copy_to(stage.device)
     assert len(denser.gaussians) > len(stage.gaussians)
     for camera in (FRONT, BACK):
         assert min(overlap(selected(s, camera, ball), shoot(camera).ball) for s in (stage, Stage(denser))) > 0.85
@@ -75,7 +76,7 @@ def test_the_file_round_trips(tmp_path, ball):
         ('{"light": {"rotaton": 3}}', "light.rotaton: Unknown setting"),
         ('{"edits": [{"selection": [], "colour": [255, 0, 0]}]}', "edits.0.colour.0: .* less than or equal to 1"),
         ('{"light": {"rotation": NaN}}', "finite"),
-        ('{"format_version": 2, "novel": 1}', "format version 2"),
+        ('{"format_version": 3, "novel": 1}', "format version 3"),
         ('{"edits": [],}', "not valid JSON"),
     ],
 )
@@ -83,3 +84,22 @@ def test_mistakes_in_the_file_are_named(tmp_path, text, cause):
     (tmp_path / "edits.json").write_text(text, "utf-8-sig")
     with pytest.raises(GeoidError, match=cause):
         read_look(tmp_path / "edits.json")
+
+
+def test_a_step_made_while_cropped_takes_nothing_hidden(stage, ball):
+    upper = Box(low=(-9, -9, 0.4), high=(9, 9, 9))
+    heights = stage.frame.inverse().points(stage.gaussians.means)[:, 2]
+    for step in (ball, Invert()):
+        whole, cropped = stage.select((step,)), stage.select((step.but(within=upper),))
+        assert heights[whole].min() < 0.3 and heights[cropped].min() >= 0.4 and cropped.sum() > 50
+
+
+def test_an_edit_that_does_nothing_says_so(stage, ball, capsys):
+    in_the_air = Edit(selection=(ball.but(point=(0.45, 0, 3)),), colour=(0, 0, 1))
+    unlike = Edit(selection=(ball.but(material=(0, 1, 0, 1, 1), tolerance=0.05),), colour=(0, 0, 1))
+    look = Look(edits=(Edit(selection=(ball,), roughness=1), in_the_air, unlike))
+    assert torch.equal(stage.edited(look).materials[:, :3], stage.gaussians.materials[:, :3])
+    assert capsys.readouterr().out.splitlines() == [
+        "Edit 2 has a point, (0.45, 0, 3), that is far from any surface.",
+        "Edit 3 selects nothing.",
+    ]

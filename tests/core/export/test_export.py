@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +9,12 @@ from scipy.spatial import KDTree
 
 from geoid_core.editing.look import Edit, Look, Region, write_look
 from geoid_core.export import splat
+from geoid_core.export.mesh import export_mesh
 from geoid_core.imaging import from_pil, sample
+from geoid_core.rotations import Similarity
+from geoid_core.splat.frame import ModelFrame
 from geoid_core.splat.rasterise import Ellipsoids, rasterise
+from geoid_core.stage import Stage
 from geoid_ns.cli import main
 from tests.synthetic import BALL, RADIUS, look_at, psnr
 
@@ -101,3 +107,15 @@ def test_an_upright_mesh_has_y_up(run, tmp_path):
     mesh = exported_mesh(run, tmp_path / "a.glb")
     assert (mesh.area_faces @ mesh.face_normals)[1] / mesh.area > 0.75
     assert mesh.extents[1] == pytest.approx(0.8, abs=0.2)
+
+
+def test_a_geo_referenced_scene_keeps_its_detail(stage, tmp_path):
+    origin = np.array([4e5, 5e6, 300])
+    far = Stage(replace(stage.scene, frame=ModelFrame((stage.frame @ Similarity.of(np.eye(3), 1, origin)).matrix)))
+    for name, each in (("near", stage), ("far", far)):
+        splat.export_splat(each, Look(), tmp_path / f"{name}.ply", "dataset")
+        export_mesh(each, Look(), tmp_path / f"{name}.glb", "dataset", faces=500, texture_size=64)
+    near, moved = (read_ply(tmp_path / f"{name}.ply")("x", "y", "z") for name in ("near", "far"))
+    assert near.dtype == torch.float32 and (moved - torch.tensor(origin) - near).abs().max() < 1e-5
+    near, moved = (trimesh.load(tmp_path / f"{name}.glb").bounds for name in ("near", "far"))
+    assert np.abs(moved - origin - near).max() < 0.02

@@ -1,4 +1,5 @@
 import inspect
+from functools import partial
 
 import gsplat
 import pytest
@@ -72,25 +73,38 @@ def test_projection_is_gsplats():
     assert torch.allclose(ours[seen], depths[0, seen], atol=1e-5)
 
 
-def test_the_cuda_call_fits_gsplats_signature(monkeypatch):
-    signature, calls = inspect.signature(gsplat.rasterization), []
+def test_the_cuda_calls_fit_gsplats_signatures(monkeypatch):
+    calls, centres = {}, torch.zeros(1, 150, 2)
+    centres.absgrad = torch.ones(1, 150, 2)
+    results = {
+        "fully_fused_projection": (None, centres, None, None, None),
+        "isect_tiles": (None, None, None),
+        "isect_offset_encode": None,
+        "rasterize_to_pixels": (torch.zeros(1, 37, 45, 5), torch.ones(1, 37, 45, 1)),
+    }
 
-    def record(*args, **kwargs):
-        calls.append(given := signature.bind(*args, **kwargs).arguments)
-        size, centres = (1, given["height"], given["width"]), torch.zeros(1, 150, 2)
-        centres.absgrad = torch.ones(1, 150, 2)
-        return torch.zeros(*size, given["colors"].shape[1]), torch.ones(*size, 1), {"means2d": centres}
+    def record(name, signature, *args, **kwargs):
+        calls[name] = signature.bind(*args, **kwargs).arguments
+        return results[name]
 
-    monkeypatch.setattr(gsplat, "rasterization", record)
+    for name in results:
+        monkeypatch.setattr(gsplat, name, partial(record, name, inspect.signature(getattr(gsplat, name))))
     inputs = random_splats(0)
-    result = rasterise.with_gsplat(Ellipsoids(*inputs[:4]), inputs[4], CAMERA)
-    assert all(
-        calls[0][name] is value
-        for name, value in zip(("means", "quats", "scales", "opacities", "colors"), inputs, strict=True)
-    )
-    assert (calls[0]["viewmats"].shape, calls[0]["Ks"].shape) == ((1, 4, 4), (1, 3, 3))
-    assert calls[0]["absgrad"] and not calls[0]["packed"]
+    result = rasterise.with_gsplat(Ellipsoids(*inputs[:4]), inputs[4], CAMERA, slice(None))
+    projection, blending = calls["fully_fused_projection"], calls["rasterize_to_pixels"]
+    assert all(projection[name] is value for name, value in zip(("means", "quats", "scales"), inputs, strict=False))
+    assert (projection["viewmats"].shape, projection["Ks"].shape) == ((1, 4, 4), (1, 3, 3))
+    assert (calls["isect_tiles"]["tile_width"], blending["image_height"], blending["absgrad"]) == (3, 37, True)
     assert result.image.shape == (6, 37, 45) and result.image[5].all() and result.pull().shape == (150, 2)
+
+
+def test_strips_are_the_rows_of_the_whole():
+    *shape, features = random_splats(2, size=1.0)
+    whole, *parts = (
+        rasterise.rasterise(Ellipsoids(*shape), features, CAMERA, rows).image
+        for rows in (slice(None), slice(0, 11), slice(11, 37))
+    )
+    assert torch.allclose(torch.cat(parts, 1), whole, atol=1e-4)
 
 
 def test_a_missing_toolkit_is_named(monkeypatch):

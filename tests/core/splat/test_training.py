@@ -1,25 +1,39 @@
+import errno
+from pathlib import Path
+from unittest.mock import Mock
+
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from geoid_core.dataset.reader import read_dataset
+from geoid_core.errors import GeoidError
 from geoid_core.imaging import to_pil
 from geoid_core.materials import NEUTRAL
 from geoid_core.rotations import Similarity
+from geoid_core.splat import training_set
+from geoid_core.splat.checkpoint import checkpoints_of
 from geoid_core.splat.gaussians import draw
-from geoid_core.splat.model import Budget
-from geoid_core.splat.training import load_views, new_scene, train
+from geoid_core.splat.plan import Plan
+from geoid_core.splat.run import Run
+from geoid_core.splat.training import Trainer
+from geoid_core.splat.training_set import TrainingSet
 from tests.synthetic import arc, look_at, psnr, shoot, write_dataset
 
 NEW_VIEW = look_at([1.3, -2.4, 1.7])
 
 
+def start(folder, steps):
+    plan = Plan(steps, long_side=160, most_gaussians=5000, sh_degree=1)
+    return Trainer.start(TrainingSet.new(read_dataset(folder), 160, 0), plan, torch.device("cpu"))
+
+
 def trained(folder, steps):
-    dataset = read_dataset(folder)
-    views = load_views(dataset, range(len(dataset.frames)), 160)
-    scene = new_scene(dataset, views, 5000, 1)
-    return scene, list(train(scene, views, Budget(steps, 160, 5000, 1)))
+    trainer = start(folder, steps)
+    losses = [float(trainer.step()) for _ in range(steps)]
+    return trainer.scene, losses
 
 
 def test_a_new_view_has_the_true_colour_materials_and_surface(stage):
@@ -40,7 +54,7 @@ def test_one_wrong_view_and_drifting_white_balance_leave_no_stain(tmp_path, shot
     to_pil(shots[3].photo * gain[:, None, None]).save(tmp_path / "images/03.png")
     scene, _ = trained(tmp_path, 400)
     with torch.no_grad():
-        drawing = draw(scene.gaussians, scene.model_from_dataset.camera(shots[3].camera))
+        drawing = draw(scene.gaussians, scene.frame.camera(shots[3].camera))
     assert (drawing.maps - shots[3].maps)[:3, shots[3].ball].mean(1).abs().max() < 0.03
     assert (scene.exposures[3] - scene.exposures.median(0).values).exp().sub(gain).abs().max() < 0.05
 
@@ -58,3 +72,30 @@ def test_moved_gaussians_look_the_same_from_the_moved_camera(stage):
     gaussians, camera = stage.gaussians, stage.cameras[0]
     gaussians = type(gaussians)(**gaussians.tensors() | {"colour_rest": 0.2 * torch.randn_like(gaussians.colour_rest)})
     assert psnr(draw(gaussians, camera).colour, draw(gaussians.moved(move), move.camera(camera)).colour) > 55
+
+
+def test_views_that_do_not_fit_in_memory_train_the_same(orbit_dataset, monkeypatch):
+    in_memory = trained(orbit_dataset, 30)[1]
+    monkeypatch.setattr(training_set, "KEPT_BYTES", 10**6)
+    assert trained(orbit_dataset, 30)[1] == pytest.approx(in_memory, rel=1e-4)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(orbit_dataset, tmp_path, monkeypatch, capsys):
+    trainer, run = start(orbit_dataset, 10), Run(tmp_path)
+    for _ in range(2):
+        trainer.step()
+        run.save(trainer)
+    trainer.step()
+    monkeypatch.setattr(Path, "write_bytes", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    run.save_if_possible(trainer)
+    assert "Training goes on" in capsys.readouterr().out
+    with pytest.raises(GeoidError, match=r"No space left on device.*step-000000001\.ckpt is whole"):
+        run.save(trainer)
+    assert [file.name for file in checkpoints_of(tmp_path)] == ["step-000000001.ckpt"]
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    first = Run(tmp_path)
+    with pytest.raises(GeoidError, match="Another run"):
+        Run(tmp_path)
+    first.close()

@@ -1,0 +1,97 @@
+"""Nerfstudio's training loop round ours, with saving that loses nothing."""
+
+import shlex
+import signal
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from nerfstudio.engine.trainer import Trainer as HostTrainer
+
+from geoid_core.progress import say
+from geoid_core.signals import stop_requests
+from geoid_core.splat.checkpoint import CONFIG, read_checkpoint, run_folder
+from geoid_core.splat.run import Run
+from geoid_core.splat.training import Trainer
+from geoid_ns.commands.failures import one_line_failures
+
+
+class GeoidTrainer(HostTrainer):
+    def setup(self, test_mode: str = "val") -> None:
+        config = self.config
+        with one_line_failures():
+            self._run = Run(self.base_dir, keep_all_checkpoints=not config.save_only_latest_checkpoint)
+            self._resumed = config.load_checkpoint and read_checkpoint(config.load_checkpoint)
+            if self._resumed:
+                self._run.inherit_edits(run_folder(config.load_checkpoint))
+                config.pipeline.datamanager.dataparser.trained_scene = self._resumed.scene
+            super().setup(test_mode)
+
+    def setup_optimizers(self) -> Any:
+        """The host calls this between making the pipeline and showing it, which is when the scene must come to be."""
+        source, device = self.pipeline.datamanager.dataparser.training_set, torch.device(self.device)
+        if self._resumed:
+            self._core = Trainer.resume(self._resumed, source, self.config.plan(self._resumed.steps_done), device)
+        else:
+            self._core = Trainer.start(source, self.config.plan(), device)
+        self.pipeline.train_with(self._core)
+        # The host's optimisers obey its command line, so they take the place of ours.
+        optimisers = super().setup_optimizers()
+        if self._resumed:
+            optimisers.load_optimizers(self._resumed.optimisers)
+        self._core.optimisers = optimisers.optimizers
+        return optimisers
+
+    def _load_checkpoint(self) -> None:
+        self._start_step = self._core.steps_done
+        self._resumed = None
+
+    def train(self) -> None:
+        self._stop_signal: signal.Signals | None = None
+        with one_line_failures(), ExitStack() as self._holding_signals:
+            self._holding_signals.enter_context(stop_requests(self._request_stop))
+            super().train()
+
+    def _request_stop(self, received: signal.Signals) -> None:
+        self._stop_signal = received
+        self.stop_training = True
+
+    def train_iteration(self, step: int) -> Any:
+        self.stop_training = self._stop_signal is not None  # the host clears it before its first step
+        if self._run.save_is_due:
+            self._run.save_if_possible(self._core)
+        try:
+            return super().train_iteration(step)
+        except torch.OutOfMemoryError:
+            raise SystemExit(
+                "Error: The GPU ran out of memory. Lower --pipeline.model.most-gaussians or "
+                "--pipeline.datamanager.dataparser.long-side."
+            ) from None
+
+    def save_checkpoint(self, step: int) -> None:
+        self._run.save_if_possible(self._core)
+
+    def _after_train(self) -> None:
+        self._run.save(self._core)
+        self._run.close()
+        self._holding_signals.close()
+        if self._stop_signal is not None:
+            command = shlex.join(["ns-train", "geoid-splat", "--load-dir", str(self.base_dir)])
+            say(
+                f"Stopped and saved after {self._core.steps_done} of {self._core.plan.steps} steps. To go on: {command}"
+            )
+            raise SystemExit(128 + self._stop_signal)
+        super()._after_train()
+        if self.config.viewer.quit_on_train_completion or self.viewer_state is None:
+            say(f"Next: {_view_command(self.base_dir)}")
+
+    def _train_complete_viewer(self) -> None:
+        if self.viewer_state is not None:
+            say(f"Relight it in the viewer now, or later with: {_view_command(self.base_dir)}")
+            with suppress(KeyboardInterrupt):  # all is saved, and this is how the viewer is closed
+                super()._train_complete_viewer()
+
+
+def _view_command(run: Path) -> str:
+    return shlex.join(["geoid", "view", "--load-config", str(run / CONFIG)])

@@ -17,6 +17,8 @@ from geoid_ns.viewer.host import find_input, host_tab, take_callback
 from geoid_ns.viewer.session import Session, plain_name
 from geoid_ns.viewer.tab import Desk, Tab
 
+CODE_STYLE = "{{whiteSpace: 'pre-wrap', wordBreak: 'break-all', userSelect: 'all'}}"
+
 
 class RenderTab(Tab):
     """The host's, for its keyframes, with our command in place of its own."""
@@ -79,7 +81,7 @@ def show_command(client: Any, title: str, words: list[object]) -> None:
     with client.gui.add_modal(title) as modal:
         client.gui.add_markdown("Run this in a terminal. It keeps the scene as it is on the screen now.")
         # No fenced block: viser's Markdown runs code, and reads image files that are named even inside one.
-        client.gui.add_markdown(f"<code style={{{{overflowWrap: 'anywhere'}}}}>{_as_text(command)}</code>")
+        client.gui.add_markdown(f"<code style={CODE_STYLE}>{_as_text(command)}</code>")
         client.gui.add_button("Close").on_click(lambda _: modal.close())
 
 

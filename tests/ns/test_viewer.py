@@ -140,7 +140,7 @@ def test_no_frame_freezes_the_viewer(run):
         assert not viewer.page.get_by_text("Train Speed").is_visible()
         viewer.tab("Render")
         viewer.choose("Camera type", "Equirectangular")
-        for name in ("03.png", "05.png"):
+        for name in ("03.png", "04.png"):
             viewer.press("Add Keyframe")
             viewer.choose("Viewpoint", name)
             viewer.until(shows_the_scene)

@@ -14,21 +14,23 @@ from pathlib import Path
 
 import torch
 
-from geoid_core.capture.sources import read_capture
-from geoid_core.colour import linear_to_srgb, srgb_to_linear
-from geoid_core.consensus import passes
-from geoid_core.consensus.metrics import measure
-from geoid_core.consensus.sampler import Sampler
-from geoid_core.dataset.cache import Cache, PerView
-from geoid_core.devices import Team, own_device
-from geoid_core.geometry.scene import Scene, build_scene, load_network
+from geoid_core.fitting.losses import ssim
 from geoid_core.imaging import resize, size_of
-from geoid_core.materials import CHANNELS, Maps
-from geoid_core.predictors.given_maps import GivenMaps
-from geoid_core.predictors.loading import load_model
-from geoid_core.progress import console
+from geoid_core.maths.colour import linear_to_srgb, srgb_to_linear
+from geoid_core.maths.materials import CHANNELS, Maps
+from geoid_core.processing.capture.sources import read_capture
+from geoid_core.processing.consensus import passes
+from geoid_core.processing.consensus.metrics import measure
+from geoid_core.processing.geometry.scene import Scene, build_scene, load_network
+from geoid_core.processing.predictors.given_maps import GivenMaps
+from geoid_core.processing.predictors.loading import load_model
+from geoid_core.processing.predictors.sampler import Sampler
+from geoid_core.runtime.cache import Cache
+from geoid_core.runtime.devices import own_device
+from geoid_core.runtime.per_view import PerView
+from geoid_core.runtime.progress import console
+from geoid_core.runtime.team import Team
 from geoid_core.settings import Settings
-from geoid_core.splat.losses import ssim
 
 METHODS = {name: {"consistency": name} for name in ("none", "paper", "full")}
 ABLATIONS = {

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import torch
 
-from geoid_core.camera import Camera
 from geoid_core.dataset.reader import read_dataset
-from geoid_core.devices import own_device
 from geoid_core.editing.look import Look
+from geoid_core.fitting.plan import Plan
+from geoid_core.fitting.trainer import Trainer
+from geoid_core.fitting.training_set import TrainingSet
+from geoid_core.maths.camera import Camera
 from geoid_core.pipeline import process
-from geoid_core.progress import track
+from geoid_core.runtime.devices import own_device
+from geoid_core.runtime.progress import track
 from geoid_core.settings import Settings
-from geoid_core.splat.plan import Plan
 from geoid_core.splat.rasterise import Ellipsoids, check_back_end, rasterise
-from geoid_core.splat.training import Trainer
-from geoid_core.splat.training_set import TrainingSet
 from geoid_core.stage import Stage
 
 

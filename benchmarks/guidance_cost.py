@@ -10,9 +10,10 @@ import time
 import torch
 from diffusers import AutoencoderKL, MarigoldIntrinsicsPipeline, UNet2DConditionModel
 
-from geoid_core.consensus import sampling
-from geoid_core.consensus.targets import Targets
-from geoid_core.predictors.marigold import Marigold
+from geoid_core.processing.consensus.guidance import InLatentSpace, ThroughTheNetwork
+from geoid_core.processing.consensus.targets import Targets
+from geoid_core.processing.predictors import sampling
+from geoid_core.processing.predictors.marigold import Marigold
 from training.tiny_marigold import tiny_pipeline
 
 
@@ -38,7 +39,7 @@ def main() -> None:
     targets = Targets(maps, torch.rand_like(maps[:1]))
 
     print("| Pass | Seconds | Peak memory so far, GB |\n|---|---|---|")
-    ways = {"unguided": None, "full": sampling.InLatentSpace(targets), "paper": sampling.ThroughTheNetwork(targets)}
+    ways = {"unguided": None, "full": InLatentSpace(targets), "paper": ThroughTheNetwork(targets)}
     for name, guidance in ways.items():
         start = time.perf_counter()
         sampling.sample_maps(predictor, photo, 1, guidance)

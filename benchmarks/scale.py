@@ -13,17 +13,17 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from geoid_core.capture.photos import Photo
-from geoid_core.capture.sources import read_capture
-from geoid_core.consensus.metrics import measure
 from geoid_core.dataset import folder
-from geoid_core.dataset.cache import Cache
-from geoid_core.geometry.scene import place_cameras
-from geoid_core.geometry.tracks import Tracks
-from geoid_core.materials import CHANNELS
+from geoid_core.io.photos import Photo
+from geoid_core.maths.materials import CHANNELS
+from geoid_core.maths.tracks import Tracks
 from geoid_core.pipeline import process
-from geoid_core.predictors.given_maps import GivenMaps
-from geoid_core.progress import console
+from geoid_core.processing.capture.sources import read_capture
+from geoid_core.processing.consensus.metrics import measure
+from geoid_core.processing.geometry.scene import place_cameras
+from geoid_core.processing.predictors.given_maps import GivenMaps
+from geoid_core.runtime.cache import Cache
+from geoid_core.runtime.progress import console
 from geoid_core.settings import Settings
 
 SETTINGS = Settings("lite", geometry="colmap")

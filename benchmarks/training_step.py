@@ -12,12 +12,12 @@ import torch
 import torch.nn.functional as F
 
 from geoid_core.dataset.reader import read_dataset
-from geoid_core.splat.densify import SEEDED_SHARE, Densifier
-from geoid_core.splat.plan import Plan
-from geoid_core.splat.seeding import seed_scene
-from geoid_core.splat.training import Trainer
-from geoid_core.splat.training_set import TrainingSet, TrainingViews
-from geoid_core.splat.views import View
+from geoid_core.fitting.densify import SEEDED_SHARE, Densifier
+from geoid_core.fitting.plan import Plan
+from geoid_core.fitting.seeding import seed_scene
+from geoid_core.fitting.trainer import Trainer
+from geoid_core.fitting.training_set import TrainingSet, TrainingViews
+from geoid_core.fitting.views import View
 
 NO_GROWTH = Plan(steps=10**6, long_side=400, most_gaussians=100, sh_degree=2)
 

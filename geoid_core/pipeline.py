@@ -2,23 +2,26 @@
 
 from pathlib import Path
 
-from geoid_core.capture.sources import find_source, read_capture
-from geoid_core.consensus import passes
-from geoid_core.consensus.metrics import measure
-from geoid_core.consensus.sampler import Sampler
-from geoid_core.dataset import folder, writer
-from geoid_core.dataset.cache import Cache
+from geoid_core.dataset import folder
 from geoid_core.dataset.reader import read_dataset
-from geoid_core.dataset.report import write_report
-from geoid_core.devices import Team, join_team, own_device
-from geoid_core.geometry.cloud import dense_cloud, estimate_up
-from geoid_core.geometry.scene import build_scene, load_network
-from geoid_core.materials import CHANNELS
-from geoid_core.predictors.given_maps import GivenMaps
-from geoid_core.predictors.loading import load_model
-from geoid_core.progress import console, listed, say, warn
+from geoid_core.maths.materials import CHANNELS
+from geoid_core.maths.up import estimate_up
+from geoid_core.processing import writer
+from geoid_core.processing.capture.sources import find_source, read_capture
+from geoid_core.processing.consensus import passes
+from geoid_core.processing.consensus.metrics import measure
+from geoid_core.processing.geometry.cloud import dense_cloud
+from geoid_core.processing.geometry.scene import build_scene, load_network
+from geoid_core.processing.predictors.given_maps import GivenMaps
+from geoid_core.processing.predictors.loading import load_model
+from geoid_core.processing.predictors.sampler import Sampler
+from geoid_core.processing.report import write_report
+from geoid_core.processing.summary import Summary
+from geoid_core.runtime.cache import Cache
+from geoid_core.runtime.devices import own_device
+from geoid_core.runtime.progress import console, listed, say, warn
+from geoid_core.runtime.team import Team, join_team
 from geoid_core.settings import Settings
-from geoid_core.summary import Summary
 
 
 def process(

@@ -12,26 +12,26 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from geoid_core.camera import Camera, through_lens
-from geoid_core.devices import own_device
 from geoid_core.editing.boxes import inside
 from geoid_core.editing.edits import apply_edits
 from geoid_core.editing.look import LOOK_FILE, Colour, Lighting, Look, Material, Selection, Vector, read_look
 from geoid_core.editing.selection import Chosen, Selector
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Plane, Rgb, strips
-from geoid_core.progress import warn
-from geoid_core.rotations import shortest_turn_to_z
-from geoid_core.shading.deferred import Occlusion, shade_strips
-from geoid_core.shading.film import Film
-from geoid_core.shading.light import Light
-from geoid_core.shading.lights import light_source, prepare
-from geoid_core.shading.transport import Transport
-from geoid_core.splat.checkpoint import newest_checkpoint, read_checkpoint, run_folder
+from geoid_core.maths.camera import Camera, through_lens
+from geoid_core.maths.rotations import shortest_turn_to_z
+from geoid_core.optics.light import Light
+from geoid_core.rendering.deferred import Occlusion, shade_strips
+from geoid_core.rendering.film import Film
+from geoid_core.rendering.lights import light_source, prepare
+from geoid_core.rendering.transport import Transport
+from geoid_core.runtime.devices import own_device
+from geoid_core.runtime.progress import warn
+from geoid_core.scene.checkpoint import newest_checkpoint, read_checkpoint, run_folder
+from geoid_core.scene.scene import Scene, over_backdrop
+from geoid_core.scene.surface import foreground, subject_distance
 from geoid_core.splat.gaussians import Drawing, Gaussians, draw, world_rays
 from geoid_core.splat.rasterise import check_back_end
-from geoid_core.splat.scene import Scene, over_backdrop
-from geoid_core.splat.surface import foreground, subject_distance
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from geoid_core.camera import Camera
-from geoid_core.geometry.depth import ViewGeometry
 from geoid_core.imaging import pixel_centres, to_pil
-from geoid_core.materials import CHANNELS
-from geoid_core.transforms_json import camera_entries
+from geoid_core.io.transforms_json import camera_entries
+from geoid_core.maths.camera import Camera
+from geoid_core.maths.materials import CHANNELS
+from geoid_core.processing.geometry.depth import ViewGeometry
 
 BALL, RADIUS = torch.tensor([0.45, 0.0, 0.4]), 0.4
 BLOCK = torch.tensor([[-0.9, -0.35, 0.0], [-0.3, 0.35, 0.6]])

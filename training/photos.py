@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.colour import linear_to_srgb
 from geoid_core.imaging import Size, size_of
+from geoid_core.maths.colour import linear_to_srgb
 
 Views = Float[Tensor, "views 9 height width"]
 """Radiance, linear albedo, roughness, metallicity and coverage."""

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from geoid_core.camera import Camera
-from geoid_core.colour import linear_to_srgb
 from geoid_core.imaging import to_pil
-from geoid_core.materials import CHANNELS
-from geoid_core.transforms_json import camera_entries
+from geoid_core.io.transforms_json import camera_entries
+from geoid_core.maths.camera import Camera
+from geoid_core.maths.colour import linear_to_srgb
+from geoid_core.maths.materials import CHANNELS
 from training.renderer import Renderer, Shot
 from training.scenes import Assets, random_scene
 from training.still_life import still_life

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from geoid_core.imaging import Size
-from geoid_core.predictors.lite_network import LiteNetwork, state_from_maps
+from geoid_core.processing.predictors.lite_network import LiteNetwork, state_from_maps
 from training.muon import Muon
 from training.photos import Views, load_views, photograph
 from training.precision import autocast

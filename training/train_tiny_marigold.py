@@ -13,8 +13,8 @@ from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.predictors.latent import GAMMA, srgb_to_power
-from geoid_core.progress import say, track
+from geoid_core.processing.predictors.latent import GAMMA, srgb_to_power
+from geoid_core.runtime.progress import say, track
 from training.muon import Muon
 from training.photos import Views, load_views, photograph
 from training.precision import autocast

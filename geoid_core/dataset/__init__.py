@@ -1,1 +1,1 @@
-"""The processed dataset on disk: its files, its stage cache and its report."""
+"""The processed dataset on disk: its folder and its reader."""

@@ -9,12 +9,12 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from geoid_core.capture.photos import file_digest
 from geoid_core.dataset.manifest import STATE, Manifest, refuse_outside
 from geoid_core.errors import GeoidError, WouldOverwrite
-from geoid_core.files import atomic
-from geoid_core.materials import CHANNELS
-from geoid_core.progress import listed
+from geoid_core.io.photos import file_digest
+from geoid_core.maths.materials import CHANNELS
+from geoid_core.runtime.files import atomic
+from geoid_core.runtime.progress import listed
 
 INDEX = "transforms.json"
 RETOUCHABLE = (*CHANNELS, "masks")

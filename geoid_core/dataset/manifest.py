@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from geoid_core.capture.photos import file_digest
 from geoid_core.errors import GeoidError
-from geoid_core.files import atomic
-from geoid_core.progress import listed
+from geoid_core.io.photos import file_digest
+from geoid_core.runtime.files import atomic
+from geoid_core.runtime.progress import listed
 
 STATE = ".geoid"
 """Marks a folder as ours. It holds the lock, the cache and the manifest."""

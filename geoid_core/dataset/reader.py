@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from geoid_core.camera import Camera
-from geoid_core.capture.photos import open_image
 from geoid_core.dataset.folder import INDEX, is_ours, made_from
 from geoid_core.dataset.splits import HELD_OUT_SHARE, Splits, held_out_frames, read_splits, training_frames
 from geoid_core.errors import GeoidError
-from geoid_core.geometry.cloud import estimate_up
 from geoid_core.imaging import same_shape
-from geoid_core.materials import CHANNELS
-from geoid_core.progress import listed
-from geoid_core.transforms_json import Json, frame_camera, read_transforms, relative_path
+from geoid_core.io.photos import open_image
+from geoid_core.io.transforms_json import Json, frame_camera, read_transforms, relative_path
+from geoid_core.maths.camera import Camera
+from geoid_core.maths.materials import CHANNELS
+from geoid_core.maths.up import estimate_up
+from geoid_core.runtime.progress import listed
 
 FORMAT_VERSION = 1
 

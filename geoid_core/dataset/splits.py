@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from geoid_core.capture.photos import locate_photo
 from geoid_core.errors import GeoidError
-from geoid_core.progress import listed, warn
-from geoid_core.transforms_json import Json
+from geoid_core.io.photos import locate_photo
+from geoid_core.io.transforms_json import Json
+from geoid_core.runtime.progress import listed, warn
 
 Splits = dict[str, list[Path]]
 """The photos that a transforms.json lists as "train", "val" or "test", for the lists that it has."""

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from geoid_core.editing.look import Box
-from geoid_core.rotations import Similarity
+from geoid_core.maths.rotations import Similarity
 
 
 def box_from_model(centre: ArrayLike, model_from_box: ArrayLike, size: ArrayLike, frame: Similarity) -> Box:

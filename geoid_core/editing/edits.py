@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from geoid_core.colour import linear_to_srgb, luminance, srgb_to_linear
 from geoid_core.editing.look import Edit
 from geoid_core.editing.selection import Selector
+from geoid_core.maths.colour import linear_to_srgb, luminance, srgb_to_linear
 from geoid_core.splat.gaussians import Gaussians
 
 DARKEST = 0.02

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from geoid_core.errors import GeoidError
-from geoid_core.files import atomic
-from geoid_core.transforms_json import read_json
+from geoid_core.io.transforms_json import read_json
+from geoid_core.runtime.files import atomic
 
 FORMAT_VERSION = 2
 """Every file of version 1 is one of version 2 as it stands."""

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from geoid_core.editing.boxes import inside
 from geoid_core.editing.look import Box, Invert, Region, Selection, Vector, Wedge
-from geoid_core.rotations import Similarity
+from geoid_core.maths.rotations import Similarity
 from geoid_core.splat.gaussians import Gaussians
 
 Chosen = Bool[Tensor, "splats"]

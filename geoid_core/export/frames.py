@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from geoid_core.editing.look import Look
 from geoid_core.errors import GeoidError
-from geoid_core.rotations import Similarity
+from geoid_core.maths.rotations import Similarity
 from geoid_core.stage import Stage
 
 FrameName = Literal["upright", "dataset"]

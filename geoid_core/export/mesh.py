@@ -10,10 +10,10 @@ from geoid_core.editing.look import Look
 from geoid_core.errors import GeoidError
 from geoid_core.export.frames import Y_UP, FrameName, export_from_model, is_far_from_the_origin
 from geoid_core.export.texture import bake_texture
-from geoid_core.files import atomic
 from geoid_core.imaging import scaled_to, to_pil
-from geoid_core.progress import say
-from geoid_core.splat.surface import drop_crumbs, fuse_surface, spread_cameras
+from geoid_core.runtime.files import atomic
+from geoid_core.runtime.progress import say
+from geoid_core.scene.surface import drop_crumbs, fuse_surface, spread_cameras
 from geoid_core.stage import Stage
 
 VOXEL, REACH = 1 / 220, 3.5

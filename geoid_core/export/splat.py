@@ -10,14 +10,14 @@ import torch.nn.functional as F
 from geoid_core.editing.look import Crop, Look
 from geoid_core.errors import GeoidError
 from geoid_core.export.frames import Y_DOWN, FrameName, export_from_model, is_far_from_the_origin
-from geoid_core.ply import write_ply
-from geoid_core.progress import track, warn
-from geoid_core.rotations import z_axis
-from geoid_core.splat import harmonics
+from geoid_core.fitting.trainer import view_for_step
+from geoid_core.io.ply import write_ply
+from geoid_core.maths import harmonics
+from geoid_core.maths.rotations import z_axis
+from geoid_core.runtime.progress import track, warn
+from geoid_core.scene.surface import spread_cameras
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.rasterise import rasterise
-from geoid_core.splat.surface import spread_cameras
-from geoid_core.splat.training import view_for_step
 from geoid_core.stage import Stage
 
 FORMAT_VERSION = 1

@@ -10,11 +10,11 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from geoid_core.camera import Camera
-from geoid_core.geometry.depth import look_up
 from geoid_core.imaging import pixel_centres, sample
-from geoid_core.materials import Maps
-from geoid_core.progress import track
+from geoid_core.maths.camera import Camera
+from geoid_core.maths.depth import look_up
+from geoid_core.maths.materials import Maps
+from geoid_core.runtime.progress import track
 from geoid_core.splat.gaussians import Gaussians, draw
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from geoid_core.errors import GeoidError
-from geoid_core.files import atomic
+from geoid_core.runtime.files import atomic
 
 LARGE_FRAME = 3840 * 2160
 """In pixels. Past this, the encoder may not hold dozens of frames to look ahead."""

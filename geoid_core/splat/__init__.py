@@ -1,1 +1,1 @@
-"""Flat Gaussians that carry materials, and how they are drawn and trained."""
+"""Flat Gaussians that carry materials, and how they are drawn."""

@@ -10,11 +10,11 @@ from jaxtyping import Bool, Float
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from geoid_core.camera import Camera, transform
 from geoid_core.imaging import Planes, Rgb
-from geoid_core.materials import CHANNELS, Maps
-from geoid_core.rotations import Quats, Similarity, z_axis
-from geoid_core.splat import harmonics
+from geoid_core.maths import harmonics
+from geoid_core.maths.camera import Camera, transform
+from geoid_core.maths.materials import CHANNELS, Maps
+from geoid_core.maths.rotations import Quats, Similarity, z_axis
 from geoid_core.splat.rasterise import Ellipsoids, rasterise
 
 THICKNESS = 1e-5

@@ -10,9 +10,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.camera import Camera
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Planes
+from geoid_core.maths.camera import Camera
 from geoid_core.splat.cpu.composite import Composite
 from geoid_core.splat.cpu.project import BLUR, NEAR, Project
 

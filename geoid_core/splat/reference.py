@@ -4,9 +4,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.camera import Camera, transform
 from geoid_core.imaging import Planes, pixel_centres
-from geoid_core.rotations import matrix_from_quat
+from geoid_core.maths.camera import Camera, transform
+from geoid_core.maths.rotations import matrix_from_quat
 from geoid_core.splat.cpu.composite import FAINTEST, MOST_OPAQUE, OPAQUE_BELOW
 from geoid_core.splat.cpu.project import BLUR, MARGIN, NEAR
 from geoid_core.splat.rasterise import Ellipsoids

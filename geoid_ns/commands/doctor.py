@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from geoid_core.errors import GeoidError
-from geoid_core.progress import say
+from geoid_core.runtime.progress import say
 from geoid_ns import hook
-from geoid_ns.commands.failures import one_line_failures
+from geoid_ns.failures import one_line_failures
 
 
 class Finding(NamedTuple):
@@ -37,8 +37,8 @@ class Doctor:
 def _hardware() -> Iterator[Finding]:
     import torch
 
-    from geoid_core.devices import own_device
-    from geoid_core.geometry.colmap_model import load_pycolmap
+    from geoid_core.io.colmap_model import load_pycolmap
+    from geoid_core.runtime.devices import own_device
     from geoid_core.splat.rasterise import check_back_end
 
     if (device := own_device()).type != "cuda":
@@ -57,8 +57,8 @@ def _hardware() -> Iterator[Finding]:
 
 
 def _models() -> Iterator[Finding]:
-    from geoid_core.geometry import vggt
-    from geoid_core.predictors import lite, marigold, rgbx
+    from geoid_core.processing.geometry import vggt
+    from geoid_core.processing.predictors import lite, marigold, rgbx
     from geoid_core.settings import Settings
 
     yield Finding("lite", lite.BUNDLED.is_file(), "Bundled. Use --predictor lite.")

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from geoid_core.errors import GeoidError, WouldOverwrite
-from geoid_core.progress import say
-from geoid_ns.commands.failures import one_line_failures
+from geoid_core.runtime.progress import say
 from geoid_ns.commands.look_options import LightOptions, SceneOptions
+from geoid_ns.failures import one_line_failures
 
 
 @dataclass(kw_only=True)

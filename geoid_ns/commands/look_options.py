@@ -8,7 +8,7 @@ from tyro.conf import FlagCreatePairsOff
 
 from geoid_core.editing.look import LOOK_FILE, Backdrop, Lighting, Look, Tone, read_look
 from geoid_core.errors import GeoidError
-from geoid_core.progress import say, warn
+from geoid_core.runtime.progress import say, warn
 
 if TYPE_CHECKING:
     from geoid_core.stage import Stage

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from tyro.conf import FlagCreatePairsOff
 
 from geoid_core.errors import GeoidError, WeightsUnavailable
-from geoid_core.progress import say, warn
+from geoid_core.runtime.progress import say, warn
 from geoid_core.settings import Consistency, GeometrySource, PredictorName, Settings, load_settings
-from geoid_ns.commands.failures import one_line_failures
+from geoid_ns.failures import one_line_failures
 
 if TYPE_CHECKING:
-    from geoid_core.summary import Summary
+    from geoid_core.processing.summary import Summary
 
 
 @dataclass

@@ -7,11 +7,11 @@ from typing import Literal
 from tyro.conf import FlagCreatePairsOff
 
 from geoid_core.errors import GeoidError
-from geoid_core.files import atomic
-from geoid_core.progress import say, track
-from geoid_core.renders import claim_names
-from geoid_ns.commands.failures import one_line_failures
+from geoid_core.io.renders import claim_names
+from geoid_core.runtime.files import atomic
+from geoid_core.runtime.progress import say, track
 from geoid_ns.commands.look_options import LightOptions
+from geoid_ns.failures import one_line_failures
 
 
 @dataclass(kw_only=True)
@@ -35,7 +35,7 @@ class Render(LightOptions):
 
     def main(self) -> None:
         with one_line_failures():
-            from geoid_core.camera_paths import LONGEST_SIDE, read_cameras, read_crop, turntable
+            from geoid_core.export.camera_paths import LONGEST_SIDE, read_cameras, read_crop, turntable
             from geoid_core.export.video import write_video
             from geoid_core.imaging import scaled_to, to_pil
 

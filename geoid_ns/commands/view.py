@@ -4,8 +4,8 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from geoid_core.progress import say
-from geoid_ns.commands.failures import one_line_failures
+from geoid_core.runtime.progress import say
+from geoid_ns.failures import one_line_failures
 
 
 @dataclass

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from nerfstudio.cameras.cameras import Cameras, CameraType
 
-from geoid_core.camera import FLIP_YZ, Camera
 from geoid_core.errors import GeoidError
+from geoid_core.maths.camera import FLIP_YZ, Camera
 
 
 def to_nerfstudio(cameras: Sequence[Camera]) -> Cameras:

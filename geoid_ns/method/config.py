@@ -12,8 +12,10 @@ from nerfstudio.plugins.types import MethodSpecification
 
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
-from geoid_core.progress import say
-from geoid_core.splat.checkpoint import (
+from geoid_core.fitting.plan import Plan
+from geoid_core.fitting.trainer import EPSILON, LEARNING_RATES, adam
+from geoid_core.runtime.progress import say
+from geoid_core.scene.checkpoint import (
     Checkpoint,
     checkpoint_file,
     checkpoints_of,
@@ -21,10 +23,8 @@ from geoid_core.splat.checkpoint import (
     read_checkpoint,
     run_folder,
 )
-from geoid_core.splat.plan import Plan
 from geoid_core.splat.rasterise import check_back_end
-from geoid_core.splat.training import EPSILON, LEARNING_RATES, adam
-from geoid_ns.commands.failures import one_line_failures
+from geoid_ns.failures import one_line_failures
 from geoid_ns.method.pipeline import GeoidPipelineConfig
 from geoid_ns.method.trainer import GeoidTrainer
 

@@ -13,13 +13,13 @@ from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserCo
 from nerfstudio.data.datasets.base_dataset import InputDataset
 from nerfstudio.data.scene_box import SceneBox
 
-from geoid_core.dataset.cache import PerView
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.dataset.splits import HELD_OUT_SHARE
 from geoid_core.errors import GeoidError
+from geoid_core.fitting.training_set import TrainingSet
+from geoid_core.fitting.views import View, read_photo
 from geoid_core.imaging import to_pil
-from geoid_core.splat.training_set import TrainingSet
-from geoid_core.splat.views import View, read_photo
+from geoid_core.runtime.per_view import PerView
 from geoid_ns.method.cameras import to_nerfstudio
 
 

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from geoid_core.editing.boxes import box_from_model
 from geoid_core.editing.look import Crop, Look
+from geoid_core.fitting.losses import ssim_plainly
+from geoid_core.fitting.views import View
 from geoid_core.imaging import Planes
-from geoid_core.materials import CHANNELS
-from geoid_core.splat import harmonics
+from geoid_core.maths import harmonics
+from geoid_core.maths.materials import CHANNELS
+from geoid_core.scene.scene import Scene
 from geoid_core.splat.gaussians import Drawing
-from geoid_core.splat.losses import ssim_plainly
-from geoid_core.splat.scene import Scene
-from geoid_core.splat.views import View
 from geoid_core.stage import Stage
 from geoid_ns.method.cameras import from_nerfstudio
 from geoid_ns.viewer.panels import Panels

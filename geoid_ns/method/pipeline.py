@@ -8,11 +8,11 @@ from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackAttrib
 from nerfstudio.pipelines.base_pipeline import VanillaPipeline, VanillaPipelineConfig
 from torch import Tensor
 
-from geoid_core.progress import warn
-from geoid_core.splat.checkpoint import scene_from_state
+from geoid_core.fitting.trainer import Trainer
+from geoid_core.runtime.progress import warn
+from geoid_core.scene.checkpoint import scene_from_state
 from geoid_core.splat.rasterise import check_back_end
-from geoid_core.splat.training import Trainer
-from geoid_ns.commands.failures import one_line_failures
+from geoid_ns.failures import one_line_failures
 from geoid_ns.method.data import GeoidDataManagerConfig
 from geoid_ns.method.model import GeoidModelConfig
 

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from nerfstudio.engine.trainer import Trainer as HostTrainer
 
-from geoid_core.progress import say
-from geoid_core.signals import stop_requests
-from geoid_core.splat.checkpoint import CONFIG, read_checkpoint, run_folder
-from geoid_core.splat.run import Run
-from geoid_core.splat.training import Trainer
-from geoid_ns.commands.failures import one_line_failures
+from geoid_core.fitting.run import Run
+from geoid_core.fitting.trainer import Trainer
+from geoid_core.runtime.progress import say
+from geoid_core.runtime.signals import stop_requests
+from geoid_core.scene.checkpoint import CONFIG, read_checkpoint, run_folder
+from geoid_ns.failures import one_line_failures
 
 
 class GeoidTrainer(HostTrainer):

@@ -12,7 +12,7 @@ from viser import Icon
 
 from geoid_core.errors import GeoidError
 from geoid_core.export.frames import FrameName
-from geoid_core.splat.checkpoint import CONFIG
+from geoid_core.scene.checkpoint import CONFIG
 from geoid_ns.viewer.host import find_input, host_tab, take_callback
 from geoid_ns.viewer.session import Session, plain_name
 from geoid_ns.viewer.tab import Desk, Tab

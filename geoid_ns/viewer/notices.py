@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from geoid_core.progress import watching
+from geoid_core.runtime.progress import watching
 
 PATIENCE = 1.0
 """In seconds. Work that takes longer says that it is going on."""

@@ -12,13 +12,13 @@ from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
 from nerfstudio.viewer.viewer_elements import ViewerControl
 from viser import Icon
 
-from geoid_core.camera import Camera
 from geoid_core.editing.look import Crop
 from geoid_core.errors import GeoidError
-from geoid_core.progress import warn
-from geoid_core.splat.scene import Scene
+from geoid_core.maths.camera import Camera
+from geoid_core.runtime.progress import warn
+from geoid_core.scene.scene import Scene
 from geoid_core.stage import Picture, Stage
-from geoid_ns.commands.failures import one_line_failures
+from geoid_ns.failures import one_line_failures
 from geoid_ns.viewer.access import READ_ONLY, may_write
 from geoid_ns.viewer.command_tabs import ExportTab, RenderTab
 from geoid_ns.viewer.edit_tab import EditTab

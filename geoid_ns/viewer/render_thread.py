@@ -8,7 +8,7 @@ from typing import Any
 from nerfstudio.viewer.render_state_machine import RenderStateMachine
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
 
-from geoid_ns.commands.failures import cause_of
+from geoid_ns.failures import cause_of
 from geoid_ns.viewer.notices import Notices, busy
 
 Z_BUFFER = "gl_z_buf_depth"

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from geoid_core.camera import Camera
 from geoid_core.editing.history import History
 from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE, Crop, Look, Selection, write_look
 from geoid_core.errors import GeoidError
-from geoid_core.files import atomic
-from geoid_core.shading.environment import check_file_size, read_environment
+from geoid_core.maths.camera import Camera
+from geoid_core.optics.environment import check_file_size, read_environment
+from geoid_core.runtime.files import atomic
 from geoid_core.stage import VIEWABLE, Picture, Stage
 from geoid_ns.viewer.access import READ_ONLY
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from geoid_core.errors import GeoidError
 from geoid_core.stage import Hit
-from geoid_ns.commands.failures import cause_of
+from geoid_ns.failures import cause_of
 from geoid_ns.viewer.host import redraw
 from geoid_ns.viewer.notices import Notices, busy
 from geoid_ns.viewer.session import Session

@@ -11,17 +11,17 @@ import pytest
 import torch
 from PIL import Image
 
-from geoid_core.consensus import sampling
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
 from geoid_core.pipeline import process
+from geoid_core.processing.predictors import sampling
 from tests.core.test_pipeline import LITE, contents
 
 # What a user's script would do, with a line for each view that this process samples.
 SCRIPT = f"""
 import os, sys
 from pathlib import Path
-from geoid_core.consensus import sampling
+from geoid_core.processing.predictors import sampling
 from geoid_core.pipeline import process
 from geoid_core.settings import Settings
 

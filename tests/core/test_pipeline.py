@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from geoid_core.consensus.metrics import Agreement
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
 from geoid_core.pipeline import process
+from geoid_core.processing.consensus.metrics import Agreement
+from geoid_core.processing.summary import Summary
 from geoid_core.settings import Settings
-from geoid_core.summary import Summary
 from tests.synthetic import arc, edit_json, shoot, write_capture
 
 LITE = Settings(predictor="lite", geometry="colmap", resolution=96, depth_resolution=160)

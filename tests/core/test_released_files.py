@@ -6,14 +6,14 @@ import torch
 import trimesh
 from PIL import Image
 
-from geoid_core.camera_paths import turntable
 from geoid_core.dataset.reader import read_dataset
+from geoid_core.export.camera_paths import turntable
 from geoid_core.export.splat import export_splat
+from geoid_core.fitting.plan import Plan
+from geoid_core.fitting.trainer import Trainer
+from geoid_core.fitting.training_set import TrainingSet
 from geoid_core.imaging import from_pil
-from geoid_core.splat.checkpoint import newest_checkpoint, read_checkpoint
-from geoid_core.splat.plan import Plan
-from geoid_core.splat.training import Trainer
-from geoid_core.splat.training_set import TrainingSet
+from geoid_core.scene.checkpoint import newest_checkpoint, read_checkpoint
 from geoid_core.stage import Stage
 from tests.synthetic import psnr
 

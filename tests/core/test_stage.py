@@ -8,10 +8,10 @@ import torch
 
 from geoid_core import imaging
 from geoid_core.editing.look import Box, Crop, Edit, Invert, Look
-from geoid_core.rotations import quat_from_z_axis
-from geoid_core.splat.frame import ModelFrame
+from geoid_core.maths.rotations import quat_from_z_axis
+from geoid_core.maths.sphere import sphere_directions
+from geoid_core.scene.frame import ModelFrame
 from geoid_core.splat.gaussians import Gaussians
-from geoid_core.splat.harmonics import sphere_directions
 from geoid_core.stage import Stage
 from tests.synthetic import BALL, RADIUS, arc, look_at, psnr, shoot
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import torch
 
-from geoid_core.predictors import marigold, rgbx
+from geoid_core.processing.predictors import marigold, rgbx
 from geoid_ns.cli import main
 
 
@@ -23,7 +23,7 @@ def test_downloaded_weights_are_told_from_a_download_that_broke_off(tmp_path, mo
 
 
 def test_a_gpu_without_the_toolkit_gets_the_fix(monkeypatch, capsys):
-    monkeypatch.setattr("geoid_core.devices.own_device", lambda: torch.device("cuda"))
+    monkeypatch.setattr("geoid_core.runtime.devices.own_device", lambda: torch.device("cuda"))
     monkeypatch.setattr("torch.cuda.get_device_properties", lambda _: SimpleNamespace(name="A", total_memory=2**33))
     monkeypatch.setattr("geoid_core.splat.rasterise._gsplat_is_prebuilt", lambda: False)
     monkeypatch.setenv("PATH", "")

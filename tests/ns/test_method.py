@@ -14,9 +14,9 @@ from nerfstudio.engine.trainer import Trainer
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 
-from geoid_core.camera import FLIP_YZ
 from geoid_core.editing.look import Look, read_look, write_look
 from geoid_core.imaging import from_pil
+from geoid_core.maths.camera import FLIP_YZ
 from geoid_core.splat.gaussians import draw
 from geoid_core.stage import Stage
 from geoid_ns.cli import main

@@ -50,6 +50,6 @@ def test_stock_subcommands_survive_a_broken_plugin():
 def test_the_hook_loads_nothing_and_the_core_needs_no_nerfstudio():
     result = python(
         "import sys; assert 'geoid_ns.hook' in sys.modules and not {'tyro', 'geoid_core'} & set(sys.modules)\n"
-        "sys.modules['nerfstudio'] = None; import geoid_core.pipeline, geoid_core.splat.training, geoid_core.stage"
+        "sys.modules['nerfstudio'] = None; import geoid_core.pipeline, geoid_core.fitting.trainer, geoid_core.stage"
     )
     assert result.returncode == 0, result.stderr

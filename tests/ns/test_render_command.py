@@ -6,9 +6,9 @@ import pytest
 import trimesh
 from PIL import Image
 
-from geoid_core.camera import FLIP_YZ
 from geoid_core.editing.look import Edit, Invert, Look, write_look
 from geoid_core.imaging import from_pil
+from geoid_core.maths.camera import FLIP_YZ
 from geoid_ns.cli import main
 
 ALL_GREEN = Look(edits=(Edit(selection=(Invert(),), colour=(0.1, 0.8, 0.1)),))

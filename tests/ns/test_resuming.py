@@ -9,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from geoid_core.splat.checkpoint import checkpoints_of, newest_checkpoint, read_checkpoint
+from geoid_core.scene.checkpoint import checkpoints_of, newest_checkpoint, read_checkpoint
 from geoid_ns.method.trainer import GeoidTrainer
 from tests.commands import call, command, ns_train
 from tests.synthetic import edit_json

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.camera import Camera
+from geoid_core.maths.camera import Camera
 
 NEAR, BLUR, MARGIN = 0.01, 0.3, 0.15
 """The near plane; the variance added, in pixels²; and how far outside the picture the Jacobian stops growing."""

@@ -6,7 +6,7 @@ import torch
 
 from geoid_core.editing.look import Box, Edit, Invert, Look, Region, Wedge, read_look, write_look
 from geoid_core.errors import GeoidError
-from geoid_core.splat.densify import Densifier
+from geoid_core.fitting.densify import Densifier
 from geoid_core.stage import Stage
 from tests.synthetic import BALL, look_at, shoot
 

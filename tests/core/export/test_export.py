@@ -11,8 +11,8 @@ from geoid_core.editing.look import Edit, Look, Region, write_look
 from geoid_core.export import splat
 from geoid_core.export.mesh import export_mesh
 from geoid_core.imaging import from_pil, sample
-from geoid_core.rotations import Similarity
-from geoid_core.splat.frame import ModelFrame
+from geoid_core.maths.rotations import Similarity
+from geoid_core.scene.frame import ModelFrame
 from geoid_core.splat.rasterise import Ellipsoids, rasterise
 from geoid_core.stage import Stage
 from geoid_ns.cli import main

@@ -7,9 +7,10 @@ import torch
 from gsplat.cuda import _torch_impl as oracle
 
 from geoid_core.errors import GeoidError
-from geoid_core.splat import harmonics, rasterise
+from geoid_core.fitting.losses import ssim, ssim_plainly
+from geoid_core.maths import harmonics
+from geoid_core.splat import rasterise
 from geoid_core.splat.cpu.project import Project
-from geoid_core.splat.losses import ssim, ssim_plainly
 from geoid_core.splat.rasterise import Ellipsoids
 from geoid_core.splat.reference import rasterise_plainly
 from tests.synthetic import look_at

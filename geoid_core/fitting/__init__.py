@@ -1,0 +1,1 @@
+"""From a dataset to a scene: seeding, losses, densification and the trainer."""

@@ -1,0 +1,1 @@
+"""Other programs' files: photos, cameras and PLY."""

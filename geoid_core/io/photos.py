@@ -1,0 +1,187 @@
+"""One photo file, read as upright sRGB."""
+
+import hashlib
+import io
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pillow_heif
+import torch
+from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps
+
+from geoid_core.errors import GeoidError
+from geoid_core.imaging import Mask, Rgb, Size, fitted_in, from_pil, same_shape, to_pil
+from geoid_core.io.transforms_json import relative_path
+
+pillow_heif.register_heif_opener()
+
+LOSSLESS_SUFFIXES = {".png", ".tif", ".tiff", ".bmp"}
+SUFFIXES = LOSSLESS_SUFFIXES | {".jpg", ".jpeg", ".heic", ".heif", ".webp", ".avif"}
+UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
+"""What the decoders raise for a damaged file."""
+MOST_PIXELS = 120_000_000
+Image.MAX_IMAGE_PIXELS = MOST_PIXELS
+
+BYTES_A_PIXEL = 24
+"""What it takes at most to decode a photo, convert its colours and resize it."""
+OPAQUE_ABOVE = 127
+"""A pixel with no more alpha than this is not part of the photo."""
+
+_QUARTER_TURNS = {6: 1, 3: 2, 8: 3}
+_MIRRORED = (2, 4, 5, 7)
+
+
+@dataclass(frozen=True)
+class Photo:
+    path: Path
+    name: str
+    """The user's name for it: its path below the folder of photos."""
+    digest: str
+    size: Size
+    """When upright."""
+    orientation: int
+    """The EXIF tag."""
+    lens: str
+    """Photos of one size with the same value share their intrinsics."""
+    focal_35mm: float | None
+    transparent: bool
+    mask_path: Path | None = None
+
+    @staticmethod
+    def open(path: Path, name: str) -> "Photo":
+        """Raises one of UNREADABLE for a file that does not decode to its end, or whose colour profile is damaged."""
+        with open_image(path) as image:
+            exif = image.getexif()
+            details = exif.get_ifd(ExifTags.IFD.Exif)
+            orientation = exif.get(ExifTags.Base.Orientation, 1)
+            ImageOps.exif_transpose(image, in_place=True)
+            _to_srgb(image.crop((0, 0, 1, 1)))
+            transparent = _hidden_pixels(image) is not None
+        tags = ExifTags.Base
+        lens = str((exif.get(tags.Model), details.get(tags.LensModel), details.get(tags.FocalLength)))
+        focal = float(details.get(tags.FocalLengthIn35mmFilm, 0)) or None
+        digest = file_digest(path) + ("-masked" if transparent else "")
+        return Photo(path, name, digest, image.size, orientation, lens, focal, transparent)
+
+    @property
+    def masked(self) -> bool:
+        return self.transparent or self.mask_path is not None
+
+    @property
+    def quarter_turns(self) -> int:
+        """Clockwise, from the stored pixels to upright."""
+        if self.orientation in _MIRRORED:
+            raise GeoidError(f"{self.name} is stored mirrored, so no given camera or mask fits it. Save it upright.")
+        return _QUARTER_TURNS.get(self.orientation, 0)
+
+    def image(self, long_side: int | None = None) -> Image.Image:
+        """Upright sRGB with no metadata, at most `long_side` pixels long. It is black where it is transparent."""
+        size = fitted_in(self.size, long_side or max(self.size))
+        stored = open_upright(self.path)
+        image = blank_hidden(_to_srgb(stored), stored)
+        image.info = {}
+        return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
+
+    def pixels(self, long_side: int | None = None) -> Rgb:
+        return from_pil(self.image(long_side))
+
+    def mask(self, size: Size) -> Mask:
+        """True where the photo is to be used."""
+        layers = []
+        if self.transparent and (hidden := _hidden_pixels(open_upright(self.path))) is not None:
+            layers.append(ImageChops.invert(hidden))
+        if self.mask_path:
+            layers.append(self._upright_mask(self.mask_path))
+        keep = torch.ones(size[::-1], dtype=torch.bool)
+        for layer in layers:
+            keep &= from_pil(layer.resize(size, Image.Resampling.BOX))[0] > 0.5
+        return keep
+
+    def _upright_mask(self, path: Path) -> Image.Image:
+        """A mask lies as its photo is stored, unless its shape shows that it was made upright."""
+        with open_image(path) as stored:
+            mask = stored.convert("L").point(_above(127 if stored.format == "JPEG" else 0))
+        turns = self.quarter_turns
+        fits_as_stored = same_shape(mask.size, self.size[::-1] if turns % 2 else self.size)
+        made_upright = same_shape(mask.size, self.size) and not fits_as_stored
+        return mask if made_upright else mask.rotate(-90 * turns, expand=True)
+
+
+def open_image(path: Path) -> Image.Image:
+    try:
+        image = Image.open(path)
+        if image.width * image.height <= MOST_PIXELS:
+            return image
+    except Image.DecompressionBombError:
+        pass
+    raise GeoidError(f"{path} has more than {MOST_PIXELS // 10**6} megapixels. Scale it down.")
+
+
+def open_upright(path: Path) -> Image.Image:
+    """Decoded, and turned as its EXIF tag says."""
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def planes_of(image: Image.Image, *, colour: bool) -> Image.Image:
+    """A map's red, green and blue, or else its first plane, with no change to their values."""
+    if image.mode.startswith(("I", "F")) or image.mode == ("RGB" if colour else "L"):
+        return image
+    return image.convert("RGB") if colour else image.convert("RGB").getchannel("R")
+
+
+def blank_hidden(picture: Image.Image, stored: Image.Image) -> Image.Image:
+    """Blackens `picture` where `stored` is transparent. Editors leave there what the user erased."""
+    if (hidden := _hidden_pixels(stored)) is not None:
+        picture.paste(0, mask=hidden)
+    return picture
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
+
+
+def decoding_bytes(sizes: Iterable[Size]) -> int:
+    """The memory that a thread needs for the largest of these pictures."""
+    return BYTES_A_PIXEL * max(map(math.prod, sizes), default=1)
+
+
+def locate_photo(folder: Path, written: str) -> Path | None:
+    """From a `file_path`, which Blender's exporters write without its suffix."""
+    path = folder / relative_path(written)
+    endings = ["", *sorted(SUFFIXES), *sorted(suffix.upper() for suffix in SUFFIXES)]
+    return next((file for ending in endings if (file := Path(f"{path}{ending}")).is_file()), None)
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+def _hidden_pixels(image: Image.Image) -> Image.Image | None:
+    """White where the image is transparent, or None if it is so nowhere."""
+    if not image.has_transparency_data:
+        return None
+    alpha = (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
+    hidden = ImageChops.invert(alpha.point(_above(OPAQUE_ABOVE)))
+    return hidden if hidden.getbbox() else None
+
+
+def _above(threshold: int) -> list[int]:
+    return [255 * (value > threshold) for value in range(256)]
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these
+        image = to_pil(from_pil(image))
+    if profile:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        mode = {"GRAY": "L", "CMYK": "CMYK"}.get(source.profile.xcolor_space.strip(), "RGB")
+        # Editors leave a grey profile on pictures that they have coloured since.
+        if mode != "L" or image.mode in ("L", "LA"):
+            to_srgb = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+            image = to_srgb.apply(image.convert(mode))
+    return image.convert("RGB")

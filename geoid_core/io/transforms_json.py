@@ -1,0 +1,103 @@
+"""Cameras as Nerfstudio's transforms.json holds them."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geoid_core.errors import GeoidError
+from geoid_core.imaging import Size
+from geoid_core.maths.camera import FLIP_YZ, Camera
+
+Json = dict[str, Any]
+
+_PERSPECTIVE = {"SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV"}
+_DISTORTION = ("k1", "k2", "p1", "p2", "k3")
+
+
+def read_json(path: Path) -> Json:
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise GeoidError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise GeoidError(f"{path} must hold one JSON object.")
+    return content
+
+
+def read_transforms(path: Path) -> Json:
+    transforms = read_json(path)
+    frames = transforms.get("frames")
+    if not frames or not isinstance(frames, list):
+        raise GeoidError(f'{path} has no "frames".')
+    for index, frame in enumerate(frames):
+        if not isinstance(frame, dict) or not isinstance(frame.get("file_path"), str):
+            raise GeoidError(f'Frame {index} of {path} has no "file_path".')
+    return transforms
+
+
+def relative_path(text: str) -> Path:
+    """A path from a file that may have been written on Windows."""
+    return Path(str(text).replace("\\", "/"))
+
+
+def frame_camera(transforms: Json, frame: Json, size: Size | None = None) -> Camera:
+    """`size` stands in where the file gives no `w` and `h`."""
+    entries = {key: value for source in (transforms, frame) for key, value in source.items() if value is not None}
+    model = (
+        "OPENCV_FISHEYE" if entries.get("is_fisheye") else str(entries.get("camera_model") or "OPENCV").strip().upper()
+    )
+    if model not in _PERSPECTIVE:
+        raise GeoidError(f"{model} cameras are not supported. Undistort the photos to a perspective camera first.")
+    try:
+        return _camera(({"w": size[0], "h": size[1]} if size else {}) | entries)
+    except KeyError as error:
+        raise GeoidError(f"The camera of {frame['file_path']} has no {error}.") from error
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise GeoidError(f"The camera of {frame['file_path']} is not usable: {error}") from error
+
+
+def camera_entries(camera: Camera) -> Json:
+    lens = camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion
+    return {
+        "transform_matrix": (camera.world_from_camera @ FLIP_YZ).tolist(),
+        "w": camera.width,
+        "h": camera.height,
+        **dict(zip(("fl_x", "fl_y", "cx", "cy", *_DISTORTION), map(float, lens), strict=True)),
+    }
+
+
+def _camera(entries: Json) -> Camera:
+    def focal(axis: str, side: int) -> float | None:
+        if f"fl_{axis}" in entries:
+            return float(entries[f"fl_{axis}"])
+        angle = entries.get(f"camera_angle_{axis}")
+        if angle is not None and not 0 < float(angle) < math.pi:
+            raise ValueError(f"camera_angle_{axis} must be in radians")
+        return None if angle is None else side / 2 / math.tan(float(angle) / 2)
+
+    width, height = int(float(entries["w"])), int(float(entries["h"]))
+    fx = focal("x", width)
+    if fx is None:
+        raise KeyError("fl_x")
+    lens = fx, focal("y", height) or fx, float(entries.get("cx", width / 2)), float(entries.get("cy", height / 2))
+    if "distortion_params" in entries:
+        entries = entries | dict(zip(("k1", "k2", "k3", "k4", "p1", "p2"), entries["distortion_params"], strict=True))
+    if float(entries.get("k4", 0)):
+        raise ValueError("k4 belongs to fisheye lenses, which are not supported")
+    distortion = tuple(float(entries.get(key, 0)) for key in _DISTORTION)
+
+    matrix = np.array(entries["transform_matrix"], float)
+    if matrix.shape not in ((3, 4), (4, 4)):
+        raise ValueError("transform_matrix must be 4×4")
+    if not np.isfinite([*lens, *distortion, *matrix.flat]).all() or min(width, height, *lens[:2]) <= 0:
+        raise ValueError("its numbers must be finite, and its size and focal length above zero")
+    world_from_camera = np.vstack([matrix[:3], [0, 0, 0, 1]]) @ FLIP_YZ
+    # Exporters leave the camera object's scale in the matrix.
+    rotation = world_from_camera[:3, :3] / np.linalg.norm(matrix[:3, :3], axis=0).clip(1e-12)
+    if not np.allclose(rotation.T @ rotation, np.eye(3), atol=0.02) or np.linalg.det(rotation) < 0:
+        raise ValueError("transform_matrix is not a rotation and a translation")
+    world_from_camera[:3, :3] = rotation
+    return Camera(width, height, *lens, world_from_camera, distortion)

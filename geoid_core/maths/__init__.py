@@ -1,0 +1,1 @@
+"""Cameras, rotations, colour, filters and panoramas. Nothing here touches a file."""

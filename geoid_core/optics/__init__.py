@@ -1,0 +1,1 @@
+"""How surfaces reflect, and how lights shine."""

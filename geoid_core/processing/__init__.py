@@ -1,0 +1,1 @@
+"""From photos to a dataset with material maps that agree across views."""

@@ -1,0 +1,148 @@
+"""The passes over all views: predict, guide and fuse. Each is kept in the cache view by view."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from geoid_core.imaging import resize, size_of
+from geoid_core.maths.filters import Guide, enlarge, enlarge_maps
+from geoid_core.maths.materials import Maps, from_additive, to_additive
+from geoid_core.processing.consensus import fusion
+from geoid_core.processing.consensus.guidance import InLatentSpace, ThroughTheNetwork
+from geoid_core.processing.consensus.targets import Targets
+from geoid_core.processing.consensus.voxels import Voxels, voxel_consensus
+from geoid_core.processing.geometry.scene import Scene
+from geoid_core.processing.predictors.given_maps import GivenMaps
+from geoid_core.processing.predictors.sampler import Sampler
+from geoid_core.processing.predictors.sampling import Guidance
+from geoid_core.runtime.cache import Arrays, Cache, each_view, fingerprint
+from geoid_core.runtime.per_view import PerView
+from geoid_core.runtime.workers import in_threads
+from geoid_core.settings import Settings
+
+TARGET_ROUNDS, FUSION_ROUNDS = 2, 3
+MANY_VIEWS = 100
+"""Past this, a view's partners are so small a sample of all that agreement takes one more round to spread."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Maps as a model gave them, and what fusion has added since."""
+
+    scene: Scene
+    native: PerView[Maps]
+    corrections: PerView[fusion.Correction] | None = None
+
+    @property
+    def key(self) -> str:
+        return fingerprint((self.native.key, self.corrections and self.corrections.key, self.scene.geometry.key))
+
+    def enlarged(self, view: int, guide: Guide, strips: Iterable[slice]) -> Iterator[Maps]:
+        """These rows of the maps, at the size of `guide`, which is the view's photo at any size."""
+        native = self.native[view]
+        if native.shape[-1] > guide.size[0]:
+            native = resize(native, guide.size)
+        for rows in strips:
+            maps = enlarge_maps(native, guide, rows)
+            if self.corrections is not None:
+                maps = from_additive(to_additive(maps).add_(enlarge(self.corrections[view].change, guide, rows)))
+            yield maps
+
+    def thumbnail(self, view: int) -> Maps:
+        return next(self.enlarged(view, Guide(self.scene.thumbnails[view]), [slice(None)]))
+
+    def thumbnails(self) -> PerView[Maps]:
+        return PerView(len(self.native), self.thumbnail)
+
+
+def predict(source: Sampler | GivenMaps, scene: Scene, store: Cache) -> Prediction:
+    """Every view on its own."""
+    if isinstance(source, GivenMaps):
+        return Prediction(scene, source.of(scene.photos))
+    keys = [(source.predictor.key, photo.digest, source.seed) for photo in scene.photos]
+    return Prediction(scene, source.sample_all("Predicting materials", scene.photos, keys, store))
+
+
+def make_consistent(
+    source: Sampler | GivenMaps, base: Prediction, settings: Settings, store: Cache
+) -> tuple[Prediction, Callable[[int], Targets]]:
+    """By the method that the settings name. Also gives each view's consensus of the first pass, to show."""
+    targets = partial(dense_targets, base.scene, base.thumbnails())
+    if settings.consistency == "none":
+        return base, targets
+    if isinstance(source, GivenMaps):
+        return fuse(base, store), targets
+    if settings.consistency == "paper":
+        return guide_by_voxels(source, base, settings, store)
+    return fuse(guide_by_fusion(source, base, settings.guidance_window, store), store), targets
+
+
+def guide_by_voxels(
+    sampler: Sampler, base: Prediction, settings: Settings, store: Cache
+) -> tuple[Prediction, Callable[[int], Targets]]:
+    """The paper's second pass, and the targets that it was given."""
+    scene, pooling = base.scene, (settings.voxel_statistic, settings.reject_outliers)
+
+    @cache
+    def voxels() -> Voxels:
+        return voxel_consensus(scene.cameras, scene.geometry, base.thumbnails(), *pooling)
+
+    def targets(view: int) -> Targets:
+        return voxels().targets(scene.cameras[view], scene.geometry[view])
+
+    def guidance(view: int) -> Guidance:
+        return ThroughTheNetwork(targets(view), settings.guidance_window)
+
+    keys = each_view(("voxels", base.key, settings.guidance_window, pooling), len(scene.photos))
+    return Prediction(scene, sampler.sample_all("Guided sampling", scene.photos, keys, store, guidance)), targets
+
+
+def guide_by_fusion(sampler: Sampler, base: Prediction, window: float, store: Cache) -> Prediction:
+    """A second pass towards the first one, fused."""
+    scene, corrections = base.scene, _fusion_rounds("Dense targets", TARGET_ROUNDS, base, store)
+
+    def guidance(view: int) -> Guidance:
+        maps, (change, trust) = base.native[view], corrections[view]
+        photo = resize(scene.photos[view].pixels(sampler.predictor.resolution), size_of(maps))
+        wanted = from_additive(to_additive(maps) + enlarge(change, Guide(photo)))
+        return InLatentSpace(Targets(wanted, trust[None]), window)
+
+    keys = each_view(("fusion", corrections.key, window), len(corrections))
+    return Prediction(scene, sampler.sample_all("Guided sampling", scene.photos, keys, store, guidance))
+
+
+def fuse(prediction: Prediction, store: Cache) -> Prediction:
+    rounds = FUSION_ROUNDS + (len(prediction.native) > MANY_VIEWS)
+    return replace(prediction, corrections=_fusion_rounds("Fusing", rounds, prediction, store))
+
+
+def dense_targets(scene: Scene, maps: PerView[Maps], view: int, turn: int = 0) -> Targets:
+    views = view, *fusion.choose_partners(scene.neighbours[view], turn)
+    own, *others = (fusion.View(scene.cameras[v], scene.geometry[v], scene.thumbnails[v], maps[v]) for v in views)
+    return fusion.dense_consensus(own, others)
+
+
+def _fusion_rounds(description: str, rounds: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
+    for turn in range(rounds):
+        corrections = _fusion_round(f"{description} {turn + 1} of {rounds}", turn, prediction, store)
+        prediction = replace(prediction, corrections=corrections)
+    return corrections
+
+
+def _fusion_round(description: str, turn: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
+    scene, count = prediction.scene, len(prediction.native)
+
+    def correct_all(views: list[int]) -> Iterator[Arrays]:
+        thumbnails = in_threads(prediction.thumbnail, range(count), 2 * prediction.native[0].nbytes)
+        with store.spilled(thumbnails) as maps:
+            yield from in_threads(partial(correct, maps), views, fusion.MAPS_AT_ONCE * maps[0].nbytes)
+
+    def correct(maps: PerView[Maps], view: int) -> Arrays:
+        change, trust = fusion.correct(maps[view], dense_targets(scene, maps, view, turn), scene.thumbnails[view])
+        so_far = prediction.corrections[view].change if prediction.corrections else 0
+        return {"change": (so_far + change).half(), "trust": trust.half()}
+
+    def parse(arrays: Arrays) -> fusion.Correction:
+        return fusion.Correction(arrays["change"].float(), arrays["trust"].float())
+
+    return store.per_view(description, each_view(prediction.key, count), correct_all, parse)

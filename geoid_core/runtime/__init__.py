@@ -1,0 +1,1 @@
+"""The cache, threads, devices, signals and progress."""

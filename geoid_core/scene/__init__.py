@@ -1,0 +1,1 @@
+"""A trained scene as plain data, its checkpoint and its surface."""

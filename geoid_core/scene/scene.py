@@ -1,0 +1,56 @@
+"""A trained scene, as plain data."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from geoid_core.imaging import Rgb, enlarge_rows
+from geoid_core.maths.camera import Camera
+from geoid_core.maths.panorama import look_along
+from geoid_core.scene.frame import ModelFrame
+from geoid_core.splat.gaussians import Drawing, Gaussians, world_rays
+
+BACKDROP_STRIDE = 3
+"""The backdrop is coarser than the photos by this much, so it is looked up for only so many of their pixels."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """All that drawing needs, in the model's frame: a scene opens without its dataset."""
+
+    gaussians: Gaussians
+    backdrop: Rgb
+    """The captured sky and all else too far for parallax, as an sRGB panorama."""
+    exposures: Float[Tensor, "views 3"]
+    """The logarithm of each training view's gain."""
+    cameras: list[Camera]
+    """The training views'."""
+    photo_names: list[str]
+    frame: ModelFrame
+
+    @property
+    def device(self) -> torch.device:
+        return self.backdrop.device
+
+    def copy_to(self, device: torch.device) -> "Scene":
+        """A snapshot, which further training leaves as it is."""
+
+        def copy(tensor: Tensor) -> Tensor:
+            return tensor.detach().to(device, copy=True)
+
+        return replace(
+            self, gaussians=self.gaussians.map(copy), backdrop=copy(self.backdrop), exposures=copy(self.exposures)
+        )
+
+    def backdrop_seen_by(self, camera: Camera) -> Rgb:
+        """Smaller than the camera's picture."""
+        width, height = (max(side // BACKDROP_STRIDE, 1) for side in camera.size)
+        rays = world_rays(camera.resized((width, height)), self.device)
+        return look_along(self.backdrop, rays.permute(1, 2, 0))
+
+
+def over_backdrop(drawing: Drawing, backdrop: Rgb, camera: Camera, rows: slice = slice(None)) -> Rgb:
+    """The captured colour of a drawing of the camera's `rows`, in front of a small picture of all that lies behind."""
+    return torch.addcmul(drawing.colour, 1 - drawing.coverage, enlarge_rows(backdrop, camera.size, rows))

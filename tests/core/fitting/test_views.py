@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from geoid_core.dataset.reader import find_dataset, read_dataset
+from geoid_core.errors import GeoidError
+from geoid_core.fitting.views import block_centres, load_view
+from geoid_core.imaging import resize, sample, to_pil
+from geoid_core.maths.rotations import Similarity
+from tests.synthetic import arc, edit_json, psnr, shoot, write_dataset
+
+
+@pytest.mark.parametrize("long_side", [320, 160, 101])
+def test_all_layers_stay_aligned_through_undistortion_and_scaling(tmp_path, long_side):
+    shots = [shoot(camera) for camera in arc(3, size=(320, 240), distortion=(0.15, -0.05, 0.004, 0, 0), cx=150.0)]
+    write_dataset(tmp_path, shots)
+    to_pil((~shots[0].ball)[None].float()).save(tmp_path / "mask.png")
+    Image.open(tmp_path / "maps/roughness/00.png").resize((640, 480)).save(tmp_path / "maps/roughness/00.png")
+    edit_json(tmp_path / "transforms.json", lambda t: t["frames"][0].update(mask_path="mask.png"))
+    view = load_view(read_dataset(tmp_path).frames[0], Similarity(np.eye(4)), long_side)
+
+    assert max(view.camera.size) == long_side and not any(view.camera.distortion)
+    truth = shoot(view.camera.resized((320, 240)))
+    expected = resize(torch.cat([truth.photo, truth.maps]), view.camera.size)
+    assert min(psnr(view.pixels[plane] / 255, expected[plane]) for plane in range(7)) > 29
+    assert (view.mask != (resize(truth.ball[None].float(), view.camera.size)[0] < 0.5)).float().mean() < 0.004
+    depth, known = (
+        sample(truth.depth[None], block_centres(view.camera.size, view.surface.block))[0],
+        view.surface.depth > 0,
+    )
+    assert known[depth > 0].float().mean() > 0.85  # outlines and the most grazing floor are left out
+    assert (view.surface.depth / depth - 1)[known].abs().quantile(0.98) < 0.01
+
+
+def test_a_dataset_without_maps_gives_the_command_that_makes_them(capture):
+    for path in (capture, capture / "images"):
+        with pytest.raises(GeoidError, match=f"ns-process-data geoid --data {path}"):
+            read_dataset(path)
+
+
+def test_a_newer_format_is_refused(tmp_path, shots):
+    edit_json(write_dataset(tmp_path, shots[:3]) / "transforms.json", lambda t: t["geoid"].update(format_version=2))
+    with pytest.raises(GeoidError, match="format version 2"):
+        read_dataset(tmp_path)
+
+
+def test_the_one_dataset_in_this_folder_is_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def make(scene):
+        (tmp_path / scene / "geoid/.geoid").mkdir(parents=True)
+        (tmp_path / scene / "geoid/transforms.json").touch()
+        return tmp_path / scene / "geoid/transforms.json"
+
+    assert make("a") == find_dataset(None) == find_dataset(tmp_path / "a")
+    make("b")
+    with pytest.raises(GeoidError, match="a/geoid, b/geoid"):
+        find_dataset(None)

@@ -14,14 +14,14 @@ from pathlib import Path
 
 import torch
 
-from geoid_core.fitting.losses import ssim
+from geoid_core.fitting.ssim import ssim
 from geoid_core.imaging import resize, size_of
 from geoid_core.maths.colour import linear_to_srgb, srgb_to_linear
 from geoid_core.maths.materials import CHANNELS, Maps
 from geoid_core.processing.capture.sources import read_capture
 from geoid_core.processing.consensus import passes
 from geoid_core.processing.consensus.metrics import measure
-from geoid_core.processing.geometry.scene import Scene, build_scene, load_network
+from geoid_core.processing.geometry.linked_views import LinkedViews, link_views, load_network
 from geoid_core.processing.predictors.given_maps import GivenMaps
 from geoid_core.processing.predictors.loading import load_model
 from geoid_core.processing.predictors.sampler import Sampler
@@ -41,28 +41,28 @@ ABLATIONS = {
 }
 
 
-def first_views(scene: Scene, count: int) -> Scene:
-    views = sorted(range(len(scene.photos)), key=lambda view: scene.photos[view].name)[:count]
+def first_views(linked: LinkedViews, count: int) -> LinkedViews:
+    views = sorted(range(len(linked.photos)), key=lambda view: linked.photos[view].name)[:count]
 
     def part(whole: PerView) -> PerView:
         return PerView(count, lambda view: whole[views[view]], (whole.key, views), remembered=0)
 
-    return Scene(
-        [scene.photos[view] for view in views],
-        [scene.cameras[view] for view in views],
-        part(scene.thumbnails),
-        part(scene.geometry),
-        [[views.index(other) for other in scene.neighbours[view] if other in views] for view in views],
-        scene.tracks.of_views(views),
-        scene.held_out.of_views(views),
-        scene.left_out,
+    return LinkedViews(
+        [linked.photos[view] for view in views],
+        [linked.cameras[view] for view in views],
+        part(linked.thumbnails),
+        part(linked.geometry),
+        [[views.index(other) for other in linked.neighbours[view] if other in views] for view in views],
+        linked.tracks.of_views(views),
+        linked.held_out.of_views(views),
+        linked.left_out,
     )
 
 
-def accuracy(maps: Sequence[Maps], truth: Sequence[Maps], scene: Scene) -> list[float]:
-    """Albedo's PSNR and SSIM after one gain a colour for the whole scene, then roughness and metallicity RMSE."""
+def accuracy(maps: Sequence[Maps], truth: Sequence[Maps], linked: LinkedViews) -> list[float]:
+    """Albedo's PSNR and SSIM after one gain a colour for the whole linked, then roughness and metallicity RMSE."""
     truth = [resize(true, size_of(guess)) for true, guess in zip(truth, maps, strict=True)]
-    solid = [view.depth > 0 for view in scene.geometry]
+    solid = [view.depth > 0 for view in linked.geometry]
     guess, true = (torch.cat([m[:, s] for m, s in zip(side, solid, strict=True)], 1) for side in (maps, truth))
     gain = (srgb_to_linear(true[:3]).mean(1) / srgb_to_linear(guess[:3]).mean(1))[:, None]
     psnr = -10 * (linear_to_srgb(srgb_to_linear(guess[:3]) * gain) - true[:3]).square().mean().log10()
@@ -93,14 +93,14 @@ def main() -> None:
         model = load_model(settings, device)
         source = Sampler(model, settings.seed, Team()) if model else GivenMaps(Path(args.maps), capture.photos)
         reference = args.reference and GivenMaps(args.reference, capture.photos)
-        whole = build_scene(capture, load_network(settings, device), settings, cache, device)
+        whole = link_views(capture, load_network(settings, device), settings, cache, device)
         counts = sorted({min(count, len(whole.photos)) for count in args.views})
 
         rows = ["| Views | Method | MAD: albedo | rough. | metal. | Albedo PSNR | SSIM | RMSE: rough. | metal. |"]
         rows.append("|---" * 9 + "|")
         for count in counts:
-            scene = first_views(whole, count)
-            base = passes.predict(source, scene, cache)
+            linked = first_views(whole, count)
+            base = passes.predict(source, linked, cache)
             results = {}
             for name, changes in (
                 METHODS | (ABLATIONS if count == counts[-1] and not args.no_ablations else {})
@@ -115,9 +115,9 @@ def main() -> None:
                 exponents = torch.tensor([1, 1, 1, *[1 / settings.material_gamma] * 2])[:, None, None]
                 results["none, materials read as linear"] = [maps**exponents for maps in results["none"]]
             for name, maps in results.items():
-                figures = measure(maps, scene.held_out, list(CHANNELS))
+                figures = measure(maps, linked.held_out, list(CHANNELS))
                 cells = [f"{figures[channel].mad:.4f}" if figures else "–" for channel in CHANNELS]
-                scores = accuracy(maps, reference.of(scene.photos), scene) if reference else []
+                scores = accuracy(maps, reference.of(linked.photos), linked) if reference else []
                 cells += [f"{score:.{3 if index else 1}f}" for index, score in enumerate(scores)] or ["–"] * 4
                 rows.append(f"| {count} | {name} | {' | '.join(cells)} |")
     print("\n".join(rows))

@@ -33,9 +33,9 @@ def compare_back_ends() -> None:
         start, leaves = time.perf_counter(), [value.detach().to(device).requires_grad_() for value in inputs]
         drawn = rasterise(Ellipsoids(*leaves[:4]), leaves[4], camera)
         gradients = torch.autograd.grad(drawn.image, leaves, upstream.to(device))
-        results.append([value.detach().cpu() for value in (drawn.image, *gradients, drawn.pull())])
+        results.append([value.detach().cpu() for value in (drawn.image, *gradients, drawn.absgrad())])
         print(f"first call on {device}, compiling included: {time.perf_counter() - start:.0f} s")
-    for name, ours, theirs in zip(("image", *Ellipsoids._fields, "features", "pull"), *results, strict=True):
+    for name, ours, theirs in zip(("image", *Ellipsoids._fields, "features", "absgrad"), *results, strict=True):
         print(f"{name}: relative difference {(difference := (ours - theirs).norm() / ours.norm()):.1e}")
         if not difference < 0.02:
             raise SystemExit("The back ends disagree.")
@@ -61,7 +61,9 @@ def main() -> None:
     for _ in track(range(args.steps), "Training"):
         trainer.step()
     stage = Stage(trainer.scene.copy_to(device))
-    print(f"{args.steps} steps on {device}: {time.perf_counter() - start:.0f} s, {len(stage.gaussians):,} Gaussians")
+    print(
+        f"{args.steps} steps on {device}: {time.perf_counter() - start:.0f} s, {len(stage.scene.gaussians):,} Gaussians"
+    )
 
     errors = [(stage.render(view.camera).rgb.cpu() - view.pixels[:3] / 255).square().mean() for view in held_out]
     print(f"held-out PSNR: {-10 * torch.stack(errors).mean().log10():.1f} dB")

@@ -17,13 +17,13 @@ from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.seeding import seed_scene
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.fitting.training_set import TrainingSet, TrainingViews
-from geoid_core.fitting.views import View
+from geoid_core.fitting.views import TrainingView
 
 NO_GROWTH = Plan(steps=10**6, long_side=400, most_gaussians=100, sh_degree=2)
 
 
 class Doubled(TrainingSet):
-    def view(self, frame: int) -> View:
+    def view(self, frame: int) -> TrainingView:
         view = super().view(frame)
         return replace(
             view,

@@ -11,7 +11,7 @@ from geoid_core.processing.capture.sources import find_source, read_capture
 from geoid_core.processing.consensus import passes
 from geoid_core.processing.consensus.metrics import measure
 from geoid_core.processing.geometry.cloud import dense_cloud
-from geoid_core.processing.geometry.scene import build_scene, load_network
+from geoid_core.processing.geometry.linked_views import link_views, load_network
 from geoid_core.processing.predictors.given_maps import GivenMaps
 from geoid_core.processing.predictors.loading import load_model
 from geoid_core.processing.predictors.sampler import Sampler
@@ -62,36 +62,36 @@ def _run_phases(data: Path, chosen_output: Path | None, settings: Settings, team
         folder.refuse_inputs_inside(output, [photo.path for photo in capture.photos])
         source = sampler or GivenMaps(Path(str(settings.maps)), capture.photos)
 
-        scene = build_scene(capture, network, settings, cache, device)
+        linked = link_views(capture, network, settings, cache, device)
 
-        base = passes.predict(source, scene, cache)
+        base = passes.predict(source, linked, cache)
         result, targets = passes.make_consistent(source, base, settings, cache)
 
         channels = source.channels if isinstance(source, GivenMaps) else list(CHANNELS)
         maps = base.thumbnails(), result.thumbnails()
-        before, after = (measure(stage, scene.held_out, channels) for stage in maps)
-        cloud = dense_cloud(scene.cameras, scene.geometry, scene.thumbnails)
+        before, after = (measure(stage, linked.held_out, channels) for stage in maps)
+        cloud = dense_cloud(linked.cameras, linked.geometry, linked.thumbnails)
         geometry = "vggt" if network else "colmap"
-        offered = len(scene.photos) + sum(len(group.names) for group in scene.left_out)
+        offered = len(linked.photos) + sum(len(group.names) for group in linked.left_out)
         headline = (
-            f"{len(scene.photos)} of {offered} photos; predictor {settings.predictor}, "
+            f"{len(linked.photos)} of {offered} photos; predictor {settings.predictor}, "
             f"geometry {geometry}, consistency {settings.consistency}."
         )
         about = {
-            "up": estimate_up(scene.cameras, cloud.normals).tolist(),
+            "up": estimate_up(linked.cameras, cloud.normals).tolist(),
             "settings": writer.shareable(settings),
             "model": {"predictor": settings.predictor, "geometry": geometry},
             "figures": {name: {"before": before[name]._asdict(), "after": after[name]._asdict()} for name in before},
         }
 
-        staged = cache.path("dataset", (result.key, [photo.name for photo in scene.photos]))
+        staged = cache.path("dataset", (result.key, [photo.name for photo in linked.photos]))
         frames = writer.write_frames(staged, result, channels)
         writer.write_cloud(staged, cloud)
         writer.write_index(staged, frames, capture.splits, about)
         dataset = read_dataset(staged)
         held_out = [dataset.frames[frame].name for frame in dataset.held_out_frames(dataset.training_frames())]
-        summary = Summary(output, headline, before, after, scene.left_out, held_out)
-        write_report(staged / "report.html", summary, scene, maps, targets, channels)
+        summary = Summary(output, headline, before, after, linked.left_out, held_out)
+        write_report(staged / "report.html", summary, linked, maps, targets, channels)
         if kept := folder.publish(staged, output, overwrite=overwrite):
             warn(f"Kept as you retouched them: {listed(kept)}. Delete one to have it made anew.")
         cache.drop_unused()

@@ -3,30 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from geoid_core.editing.look import Edit
-from geoid_core.editing.selection import Selector
+from jaxtyping import Float
+from torch import Tensor
+
+from geoid_core.editing.look import Colour, Edit
+from geoid_core.editing.selection import Chosen, Selector
 from geoid_core.maths.colour import linear_to_srgb, luminance, srgb_to_linear
 from geoid_core.splat.gaussians import Gaussians
 
-DARKEST = 0.02
-"""Added to both sides of a ratio of albedos: even black paint has a sheen that is not its colour."""
+SHEEN = 0.02
+"""Added to both sides of a ratio of albedos: even black paint reflects this much that is not its colour."""
+SRGB_GAMMA = 2.2
 
 
 def apply_edits(gaussians: Gaussians, edits: Sequence[Edit], select: Selector) -> Gaussians:
-    materials, old = gaussians.materials.clone(), srgb_to_linear(gaussians.materials[:, :3])
+    edited = replace(gaussians, materials=gaussians.materials.clone())
+    albedo, roughness, metallicity = edited.material
     for edit in edits:
         chosen = select(edit.selection)
-        if edit.colour is not None and chosen.any():
-            # Texture is kept as each Gaussian's brightness against the selection's mean.
-            brightness = luminance(old[chosen].T)[:, None] + DARKEST / 4
-            weight = (gaussians.opacity_logits.sigmoid() * gaussians.log_radii.sum(1).exp())[chosen]
-            texture = brightness / (weight @ brightness / weight.sum())
-            materials[chosen, :3] = linear_to_srgb(texture * srgb_to_linear(materials.new_tensor(edit.colour)))
-        for plane, value in ((3, edit.roughness), (4, edit.metallicity)):
-            if value is not None:
-                materials[chosen, plane] = value
+        if edit.colour is not None:
+            albedo[chosen] = _recoloured(gaussians, chosen, edit.colour)
+        if edit.roughness is not None:
+            roughness[chosen] = edit.roughness
+        if edit.metallicity is not None:
+            metallicity[chosen] = edit.metallicity
 
     # The captured colour is the old albedo under the old light, so it scales with the albedo.
-    gain = ((srgb_to_linear(materials[:, :3]) + DARKEST) / (old + DARKEST)) ** (1 / 2.2)
-    colours, rest = gaussians.colours * gain, gaussians.colour_rest * gain[:, None]
-    return replace(gaussians, materials=materials, colours=colours, colour_rest=rest)
+    ratio = (srgb_to_linear(albedo) + SHEEN) / (srgb_to_linear(gaussians.material.albedo) + SHEEN)
+    gain = ratio ** (1 / SRGB_GAMMA)
+    return replace(edited, colours=gaussians.colours * gain, colour_rest=gaussians.colour_rest * gain[:, None])
+
+
+def _recoloured(gaussians: Gaussians, chosen: Chosen, colour: Colour) -> Float[Tensor, "chosen 3"]:
+    """Texture is kept as each Gaussian's brightness against the selection's mean."""
+    brightness = luminance(srgb_to_linear(gaussians.material.albedo[chosen]).T)[:, None] + SHEEN / 4
+    area = gaussians.opacity_logits[chosen].sigmoid() * gaussians.log_radii[chosen].sum(1).exp()
+    texture = brightness / (area @ brightness / area.sum())
+    return linear_to_srgb(texture * srgb_to_linear(brightness.new_tensor(colour)))

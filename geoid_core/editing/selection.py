@@ -13,6 +13,7 @@ from torch import Tensor
 
 from geoid_core.editing.boxes import inside
 from geoid_core.editing.look import Box, Invert, Region, Selection, Vector, Wedge
+from geoid_core.maths.materials import Materials
 from geoid_core.maths.rotations import Similarity
 from geoid_core.splat.gaussians import Gaussians
 
@@ -114,12 +115,13 @@ class Selector:
 
 def material_difference(materials: Float[Tensor, "splats 5"], reference: Float[Tensor, "5"]) -> Float[Tensor, "splats"]:
     """Hue counts most, because texture is mostly light and dark, and albedo is what models predict best."""
-    tints = [albedo / (albedo.mean(-1, keepdim=True) + 0.1) for albedo in (materials[:, :3], reference[:3])]
-    change = materials - reference
-    parts = [
-        0.6 * (tints[0] - tints[1]).norm(dim=1),
-        0.7 * change[:, :3].mean(1),
-        0.5 * change[:, 3],
-        0.4 * change[:, 4],
-    ]
-    return torch.stack(parts).norm(dim=0)
+    ours, theirs = Materials.unpack(materials, dim=1), Materials.unpack(reference[None], dim=1)
+
+    def tint(albedo: Tensor) -> Tensor:
+        return albedo / (albedo.mean(1, keepdim=True) + 0.1)
+
+    hue = 0.6 * (tint(ours.albedo) - tint(theirs.albedo))
+    lightness = 0.7 * (ours.albedo - theirs.albedo).mean(1, keepdim=True)
+    roughness = 0.5 * (ours.roughness - theirs.roughness)
+    metallicity = 0.4 * (ours.metallicity - theirs.metallicity)
+    return torch.cat([hue, lightness, roughness, metallicity], 1).norm(dim=1)

@@ -25,8 +25,8 @@ def export_from_model(stage: Stage, look: Look, frame: FrameName, convention: Fl
     if frame not in get_args(FrameName):
         raise GeoidError(f"The frame must be 'upright' or 'dataset', not {frame!r}.")
     if frame == "dataset":
-        return stage.frame.inverse()
-    return Similarity.of(convention @ stage.upright_from_model(look.light), 1 / stage.frame.scale)
+        return stage.scene.frame.inverse()
+    return Similarity.of(convention @ stage.renderer.upright_from_model(look.light), 1 / stage.scene.frame.scale)
 
 
 def is_far_from_the_origin(export_from_model: Similarity) -> bool:

@@ -13,7 +13,8 @@ from geoid_core.export.texture import bake_texture
 from geoid_core.imaging import scaled_to, to_pil
 from geoid_core.runtime.files import atomic
 from geoid_core.runtime.progress import say
-from geoid_core.scene.surface import drop_crumbs, fuse_surface, spread_cameras
+from geoid_core.scene.extent import spread_cameras
+from geoid_core.scene.surface import drop_small_components, fuse_surface
 from geoid_core.stage import Stage
 
 VOXEL, REACH = 1 / 220, 3.5
@@ -36,14 +37,19 @@ def export_mesh(
 
     if not (100 <= faces <= 2_000_000 and 64 <= texture_size <= 4096):
         raise GeoidError("--faces must be between 100 and 2000000, and --texture-size between 64 and 4096.")
-    gaussians, moved = stage.subject(look), export_from_model(stage, look, frame, Y_UP)
+    gaussians, moved = stage.editor.subject(look), export_from_model(stage, look, frame, Y_UP)
     cameras = [c.resized(scaled_to(c.size, min(max(*c.size, 800), 1600))) for c in spread_cameras(stage.cameras, 1600)]
     say("Fusing and simplifying the surface.")
-    mesh = fuse_surface(gaussians, spread_cameras(cameras, 800), VOXEL * stage.distance, REACH * stage.distance)
+    mesh = fuse_surface(
+        gaussians,
+        spread_cameras(cameras, 800),
+        VOXEL * stage.editor.subject_distance,
+        REACH * stage.editor.subject_distance,
+    )
     if crop is not None:
         placed = moved.points(torch.tensor(np.asarray(mesh.vertices))).numpy()
         mesh.remove_vertices_by_mask(((placed < crop[:3]) | (placed > crop[3:])).any(1))
-    mesh = _simplified(drop_crumbs(mesh, 300), faces)
+    mesh = _simplified(drop_small_components(mesh, 300), faces)
     if not mesh.has_triangles():
         raise GeoidError("There is no surface to export" + (" inside the crop." if crop or look.crop else "."))
 

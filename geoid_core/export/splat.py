@@ -15,7 +15,7 @@ from geoid_core.io.ply import write_ply
 from geoid_core.maths import harmonics
 from geoid_core.maths.rotations import z_axis
 from geoid_core.runtime.progress import track, warn
-from geoid_core.scene.surface import spread_cameras
+from geoid_core.scene.extent import spread_cameras
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.rasterise import rasterise
 from geoid_core.stage import Stage
@@ -27,9 +27,9 @@ BAKE_STEPS = 500
 def export_splat(stage: Stage, look: Look, path: Path, frame: FrameName = "upright") -> int:
     """Returns the number of Gaussians."""
     moved = export_from_model(stage, look, frame, Y_DOWN)
-    if not len(stage.subject(look) if look.light.env_map else stage.edited(look)):
+    if not len(stage.editor.subject(look) if look.light.env_map else stage.editor.shown(look)):
         raise GeoidError("There is nothing to export inside the crop.")
-    gaussians = bake(stage, look) if look.light.env_map else stage.edited(look)
+    gaussians = bake(stage, look) if look.light.env_map else stage.editor.shown(look)
     facing = _towards_the_cameras(gaussians, stage)
     positions = moved.points(gaussians.means)
     if is_far_from_the_origin(moved):
@@ -56,12 +56,12 @@ def export_splat(stage: Stage, look: Look, path: Path, frame: FrameName = "uprig
 
 def bake(stage: Stage, look: Look) -> Gaussians:
     """Fit the colour coefficients to relit pictures, which takes in shadows, highlights and the tone curve alike."""
-    gaussians, cameras = stage.subject(look), spread_cameras(stage.cameras, 1000)
+    gaussians, cameras = stage.editor.subject(look), spread_cameras(stage.cameras, 1000)
     on_black = look.lit(backdrop="black").but(crop=look.crop and Crop(box=look.crop.box))
     targets = []
     for camera in track(cameras, "Relighting"):
-        drawing, rgb = stage.render(camera, on_black)
-        targets.append((rgb.half().cpu(), drawing.coverage[0].cpu() > 0.02))
+        gbuffer, rgb = stage.render(camera, on_black)
+        targets.append((rgb.half().cpu(), gbuffer.coverage[0].cpu() > 0.02))
 
     colours = gaussians.materials[:, :3].clone().requires_grad_()
     rest = torch.zeros_like(gaussians.colour_rest).requires_grad_()
@@ -70,7 +70,7 @@ def bake(stage: Stage, look: Look) -> Gaussians:
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.05 ** (1 / BAKE_STEPS))
     for step in track(range(BAKE_STEPS), "Baking"):
         view = view_for_step(step, len(cameras))
-        target, solid = (part.to(stage.device) for part in targets[view])
+        target, solid = (part.to(stage.scene.device) for part in targets[view])
         drawn = rasterise(baked.ellipsoids, baked.colours_from(cameras[view]), cameras[view]).image[:3]
         optimiser.zero_grad()
         ((drawn - target).square() * solid).mean().backward()
@@ -81,7 +81,7 @@ def bake(stage: Stage, look: Look) -> Gaussians:
 
 def _towards_the_cameras(gaussians: Gaussians, stage: Stage) -> torch.Tensor:
     """±1 for each Gaussian: a disc has two sides, and the outer is the one from which it shows most."""
-    axes, votes = z_axis(gaussians.quats), torch.zeros(len(gaussians), 1, device=stage.device)
+    axes, votes = z_axis(gaussians.quats), torch.zeros(len(gaussians), 1, device=stage.scene.device)
     for camera in spread_cameras(stage.cameras, 320):
         # The gradient of a picture's sum with respect to a feature is that Gaussian's total blending weight.
         probe = torch.zeros_like(votes, requires_grad=True)

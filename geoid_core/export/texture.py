@@ -12,10 +12,11 @@ from torch import Tensor
 
 from geoid_core.imaging import pixel_centres, sample
 from geoid_core.maths.camera import Camera
-from geoid_core.maths.depth import look_up
+from geoid_core.maths.depth import reproject
 from geoid_core.maths.materials import Maps
 from geoid_core.runtime.progress import track
-from geoid_core.splat.gaussians import Gaussians, draw
+from geoid_core.splat.gaussians import Gaussians
+from geoid_core.splat.gbuffer import draw
 
 
 @torch.no_grad()
@@ -33,9 +34,9 @@ def bake_texture(
     points, normals = surface[:, :3].contiguous(), F.normalize(surface[:, 3:])
     totals = torch.zeros(len(points), 6)
     for camera in track(cameras, "Baking textures"):
-        drawing = draw(gaussians, camera)
-        depth, maps = torch.where(drawing.coverage[0] > 0.5, drawing.depth, 0).cpu(), drawing.maps.cpu()
-        where, gap = look_up(points, camera, depth)
+        gbuffer = draw(gaussians, camera)
+        depth, maps = gbuffer.solid_depth.cpu(), gbuffer.maps.cpu()
+        where, gap = reproject(points, camera, depth)
         seen = (gap.abs() < 0.02).nonzero()[:, 0]
         sight = points.new_tensor(camera.position) - points[seen]
         # A view counts by the square of its pixels per unit of surface, so the sharpest ones prevail.

@@ -13,17 +13,18 @@ from torch import Tensor
 from geoid_core.fitting.densify import SEEDED_SHARE
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.training_set import TrainingViews
-from geoid_core.fitting.views import View
+from geoid_core.fitting.views import TrainingView
 from geoid_core.imaging import sample
 from geoid_core.maths.camera import Camera, transform
-from geoid_core.maths.depth import look_up
+from geoid_core.maths.depth import reproject
 from geoid_core.maths.filters import smooth_along_edges
 from geoid_core.maths.materials import CHANNELS, NEUTRAL
+from geoid_core.maths.rays import pinhole_rays
 from geoid_core.maths.rotations import Similarity, quat_from_z_axis
 from geoid_core.maths.voxels import contracted, voxel_ids
 from geoid_core.runtime.progress import warn
 from geoid_core.scene.scene import BACKDROP_STRIDE, Scene
-from geoid_core.splat.gaussians import Gaussians, pinhole_rays
+from geoid_core.splat.gaussians import Gaussians
 
 Seeds = Float[Tensor, "points 11"]
 """Position, colour and maps."""
@@ -49,7 +50,7 @@ def seed_scene(views: TrainingViews, plan: Plan) -> Scene:
     )
 
 
-def seed_gaussians(views: Sequence[View], points: Tensor | None, count: int, sh_degree: int) -> Gaussians:
+def seed_gaussians(views: Sequence[TrainingView], points: Tensor | None, count: int, sh_degree: int) -> Gaussians:
     """At most `count`. `points`, in the model's frame, serve where the dataset has no depth."""
     generator = torch.Generator().manual_seed(0)
     seeds = torch.cat([_from_depth(view, 8 * count // len(views), generator) for view in views])
@@ -83,7 +84,7 @@ def read_points(path: Path | None, model_from_dataset: Similarity) -> Float[Tens
     return None if vertices is None else model_from_dataset.points(torch.tensor(vertices)).float()
 
 
-def _from_depth(view: View, count: int, generator: torch.Generator) -> Seeds:
+def _from_depth(view: TrainingView, count: int, generator: torch.Generator) -> Seeds:
     surface = view.surface
     if surface is None or not surface.confidence.any():
         return torch.zeros(0, 11)
@@ -99,13 +100,13 @@ def _from_depth(view: View, count: int, generator: torch.Generator) -> Seeds:
     return torch.cat([transform(view.camera.world_from_camera, local), pixels[:, keep].T], 1)
 
 
-def _unopposed(points: Float[Tensor, "points 3"], views: Sequence[View]) -> Tensor:
+def _unopposed(points: Float[Tensor, "points 3"], views: Sequence[TrainingView]) -> Tensor:
     """Points that views do not see through, to a surface behind them or to the sky."""
     against, confirmed = torch.zeros(2, len(points))
     for view in views:
         if view.surface is not None:
             depth = torch.where(view.surface.solidity == -1, 1e6, view.surface.depth)
-            gap = look_up(points, _of_blocks(view.camera, view.surface.block), depth)[1]
+            gap = reproject(points, _of_blocks(view.camera, view.surface.block), depth)[1]
             against += gap.isfinite() & (gap > 0.06)
             confirmed += gap.abs() < 0.02
     return against <= 1 + confirmed
@@ -116,7 +117,7 @@ def _of_blocks(camera: Camera, block: int) -> Camera:
     return Camera(*size, camera.fx, camera.fy, camera.cx, camera.cy, camera.world_from_camera)
 
 
-def _from_points(points: Float[Tensor, "points 3"], views: Sequence[View]) -> Seeds:
+def _from_points(points: Float[Tensor, "points 3"], views: Sequence[TrainingView]) -> Seeds:
     """Each takes its values from the nearest camera that has it in view."""
     values, nearest = (
         torch.tensor((0.5, 0.5, 0.5, *NEUTRAL)).repeat(len(points), 1),

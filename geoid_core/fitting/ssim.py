@@ -5,6 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy import float32 as f32
 from torch import Tensor
 
@@ -13,6 +14,19 @@ from geoid_core.imaging import Planes
 WINDOW = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
 WINDOW = (WINDOW / WINDOW.sum()).astype(f32)
 C1, C2 = 0.01**2, 0.03**2
+
+
+def ssim(image: Planes, target: Planes) -> Tensor:
+    return ssim_plainly(image, target) if image.is_cuda else Ssim.apply(image, target)
+
+
+def ssim_plainly(image: Planes, target: Planes) -> Tensor:
+    stack = torch.cat([image, target, image**2 + target**2, image * target])
+    window = torch.from_numpy(WINDOW).to(image).expand(len(stack), 1, 1, -1)
+    stack = F.conv2d(stack, window, padding=(0, 5), groups=len(stack))
+    a, b, squares, product = F.conv2d(stack, window.mT, padding=(5, 0), groups=len(stack)).chunk(4)
+    both, means = a * b, a * a + b * b
+    return ((2 * both + C1) * (2 * (product - both) + C2) / ((means + C1) * (squares - means + C2))).mean()
 
 
 class Ssim(torch.autograd.Function):

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from geoid_core.fitting import losses
 from geoid_core.fitting.densify import Densifier, limit_shapes
+from geoid_core.fitting.losses import Losses
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.seeding import seed_scene
 from geoid_core.fitting.training_set import TrainingSet, TrainingViews
 from geoid_core.runtime.heap import keep_freed_memory
 from geoid_core.scene.checkpoint import Checkpoint
 from geoid_core.scene.scene import Scene, over_backdrop
-from geoid_core.splat.gaussians import draw
+from geoid_core.splat.gbuffer import draw
 
 LEARNING_RATES = {
     "means": 3e-4,
@@ -57,6 +57,7 @@ class Trainer:
         self.optimisers: Mapping[str, torch.optim.Optimizer] = {
             name: adam([parameter], LEARNING_RATES[name], EPSILON[name]) for name, parameter in self.parameters.items()
         }
+        self._losses = Losses()
         self._densifier = Densifier(len(views), plan.most_gaussians)
         self._absgrad: Any
 
@@ -106,16 +107,12 @@ class Trainer:
         view = self.views[index].to(scene.device)
         self.views.read_ahead(coming)
 
-        drawing = draw(scene.gaussians, view.camera)
-        self._absgrad = drawing.pull
+        gbuffer = draw(scene.gaussians, view.camera)
+        self._absgrad = gbuffer.absgrad
         # Gains average to one, so that new views get the capture's typical exposure.
         gain = (scene.exposures[index] - scene.exposures.mean(0)).exp()[:, None, None]
-        picture = over_backdrop(drawing, scene.backdrop_seen_by(view.camera), view.camera) * gain
-        return {
-            **losses.appearance_losses(picture, drawing, view),
-            **losses.surface_losses(drawing, view, self.progress),
-            "sparsity": losses.sparsity(scene.gaussians),
-        }
+        picture = over_backdrop(gbuffer, scene.backdrop_seen_by(view.camera), view.camera) * gain
+        return self._losses(scene.gaussians, gbuffer, picture, view, self.progress)
 
     @torch.no_grad()
     def end_step(self) -> None:

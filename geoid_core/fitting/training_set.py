@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from geoid_core.dataset.reader import Dataset
 from geoid_core.errors import GeoidError
-from geoid_core.fitting.views import View, load_view, training_camera
+from geoid_core.fitting.views import TrainingView, load_view, training_camera
 from geoid_core.io.photos import decoding_bytes
 from geoid_core.maths.camera import Camera
 from geoid_core.runtime.progress import track
@@ -64,11 +64,11 @@ class TrainingSet:
     def camera(self, frame: int) -> Camera:
         return training_camera(self.dataset.frames[frame], self.frame, self.long_side)
 
-    def view(self, frame: int) -> View:
+    def view(self, frame: int) -> TrainingView:
         return load_view(self.dataset.frames[frame], self.frame, self.long_side)
 
 
-class TrainingViews(Sequence[View]):
+class TrainingViews(Sequence[TrainingView]):
     """On the CPU, at one byte a channel."""
 
     def __init__(self, source: TrainingSet) -> None:
@@ -79,12 +79,12 @@ class TrainingViews(Sequence[View]):
         bytes_each = decoding_bytes(frame.camera.size for frame in source.dataset.frames)
         self._kept = list(track(in_threads(source.view, kept, bytes_each), "Loading views", len(kept)))
         self._readers = ThreadPoolExecutor(thread_count(bytes_each))
-        self._coming: dict[int, Future[View]] = {}
+        self._coming: dict[int, Future[TrainingView]] = {}
 
     def __len__(self) -> int:
         return len(self.cameras)
 
-    def __getitem__(self, view: int) -> View:  # type: ignore[override]
+    def __getitem__(self, view: int) -> TrainingView:  # type: ignore[override]
         if view < len(self._kept):
             return self._kept[view]
         if view in self._coming:

@@ -28,7 +28,7 @@ from geoid_core.io.photos import blank_hidden, open_image, planes_of
 from geoid_core.maths.camera import Camera, Uv
 from geoid_core.maths.depth import normals_from_points
 from geoid_core.maths.filters import smooth_along_edges
-from geoid_core.maths.materials import CHANNELS, NEUTRAL
+from geoid_core.maths.materials import CHANNELS, NEUTRAL, Maps
 from geoid_core.maths.rotations import Similarity
 
 
@@ -46,7 +46,7 @@ class SurfaceTargets:
 
 
 @dataclass(frozen=True)
-class View:
+class TrainingView:
     camera: Camera
     """A pinhole, in the model's frame."""
     pixels: UInt8[Tensor, "8 height width"]
@@ -56,7 +56,15 @@ class View:
     mask: Mask | None
     surface: SurfaceTargets | None
 
-    def to(self, device: torch.device | str) -> "View":
+    @property
+    def photo(self) -> Rgb:
+        return self.pixels[:3] / 255
+
+    @property
+    def maps(self) -> Maps:
+        return self.pixels[3:] / 255
+
+    def to(self, device: torch.device | str) -> "TrainingView":
         def moved(record: object) -> dict:
             return {name: value.to(device) for name, value in vars(record).items() if isinstance(value, Tensor)}
 
@@ -67,7 +75,7 @@ def training_camera(frame: Frame, model_from_dataset: Similarity, long_side: int
     return model_from_dataset.camera(frame.camera.pinhole(cover=False).resized(fitted_in(frame.camera.size, long_side)))
 
 
-def load_view(frame: Frame, model_from_dataset: Similarity, long_side: int) -> View:
+def load_view(frame: Frame, model_from_dataset: Similarity, long_side: int) -> TrainingView:
     camera = training_camera(frame, model_from_dataset, long_side)
     read = _reader(frame, camera)
     photo = read(frame.photo, True)
@@ -82,7 +90,7 @@ def load_view(frame: Frame, model_from_dataset: Similarity, long_side: int) -> V
         keep = mask > mask.max() / 2
     photo = photo.expand(3, -1, -1)
     surface = _load_surface(frame, camera, model_from_dataset.scale, photo, keep) if frame.geometry else None
-    return View(camera, torch.cat([photo, maps]).clamp(0, 1).mul(255).round().byte(), given, keep, surface)
+    return TrainingView(camera, torch.cat([photo, maps]).clamp(0, 1).mul(255).round().byte(), given, keep, surface)
 
 
 def read_photo(frame: Frame, camera: Camera) -> Rgb:

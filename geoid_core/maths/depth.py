@@ -9,7 +9,7 @@ from geoid_core.imaging import Plane, sample
 from geoid_core.maths.camera import Camera, Points, Uv
 
 
-def look_up(points: Points, camera: Camera, depth: Plane) -> tuple[Uv, Float[Tensor, "*points"]]:
+def reproject(points: Points, camera: Camera, depth: Plane) -> tuple[Uv, Float[Tensor, "*points"]]:
     """Where points fall in a view, and how far the surface there is behind them, as a share of their depth.
 
     The gap is infinite outside the picture and where the view has no depth.

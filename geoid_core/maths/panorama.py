@@ -25,7 +25,11 @@ def texel_solid_angles(size: Size) -> Float[Tensor, "height width"]:
 def to_uv(directions: Directions) -> Float[Tensor, "*points 2"]:
     """The directions may have any length."""
     x, y, z = directions.movedim(-1, 0).contiguous()
-    return torch.stack([0.5 - torch.atan2(y, x) / (2 * math.pi), torch.atan2((x * x + y * y).sqrt(), z) / math.pi], -1)
+    # Straight up or down there is no azimuth, and without this no finite gradient.
+    x = torch.where(x.abs() + y.abs() < 1e-9, 1e-9, x)
+    azimuth = torch.atan2(y, x)
+    polar = torch.atan2((x * x + y * y).sqrt(), z)
+    return torch.stack([0.5 - azimuth / (2 * math.pi), polar / math.pi], -1)
 
 
 def look_along(panorama: Planes, directions: Directions) -> Float[Tensor, "planes *points"]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,22 +14,24 @@ from geoid_core.imaging import Planes, Rgb, resize, size_of
 from geoid_core.maths.colour import luminance
 from geoid_core.maths.panorama import look_along, texel_directions, texel_solid_angles, to_uv
 from geoid_core.maths.sphere import sphere_directions
-from geoid_core.optics.brdf import prefilter_kernel
+from geoid_core.optics.emitter import DistantEmitter, Vectors
+from geoid_core.optics.ggx import prefilter_kernel
 
 LEVELS = 9
 """Of roughness, evenly spaced from 0 to 1."""
 SIZE = 512, 256
-SUNS, LAMPS = (2, math.radians(5), 0.12), (3, math.radians(27), 0.08)
-"""How many sources of each kind there may be: cones of this radius that hold this share of the light."""
-
-Vectors = Float[Tensor, "3 *points"]
 
 
-@dataclass(frozen=True)
-class Source:
-    direction: Float[Tensor, "3"]
-    irradiance: Float[Tensor, "3"]
-    radius: float
+class SourceKind(NamedTuple):
+    """What counts as a source in a map: a cone of this radius that holds this share of all the light."""
+
+    most: int
+    cone_radius: float
+    least_share: float
+
+
+SUNS = SourceKind(most=2, cone_radius=math.radians(5), least_share=0.12)
+SOFTBOXES = SourceKind(most=3, cone_radius=math.radians(27), least_share=0.08)
 
 
 @dataclass(frozen=True)
@@ -37,46 +40,51 @@ class Light:
 
     radiance: Rgb
     levels: Float[Tensor, "6 levels height width"]
-    """The sky without the suns; then the lamps' part of that."""
-    suns_in_map: list[Source]
-    lamps_in_map: list[Source]
+    """The sky without the suns; then the softboxes' part of that."""
+    suns_in_map: list[DistantEmitter]
+    softboxes_in_map: list[DistantEmitter]
     map_from_scene: Float[Tensor, "3 3"]
 
     @staticmethod
     def from_map(radiance: Rgb, device: torch.device) -> "Light":
         sky, suns = _take_out(resize(radiance, SIZE), *SUNS)
-        rest, lamps = _take_out(sky, *LAMPS)
+        rest, softboxes = _take_out(sky, *SOFTBOXES)
         both = torch.cat([sky, sky - rest])
         levels = [both] + [resize(_convolve(both, level / (LEVELS - 1)), SIZE) for level in range(1, LEVELS)]
-        return Light(radiance.to(device), torch.stack(levels, 1).to(device), suns, lamps, torch.eye(3, device=device))
+        return Light(
+            radiance.to(device), torch.stack(levels, 1).to(device), suns, softboxes, torch.eye(3, device=device)
+        )
 
     def turned(self, map_from_scene: Float[np.ndarray, "3 3"]) -> "Light":
         return replace(self, map_from_scene=self.radiance.new_tensor(map_from_scene))
 
     @property
-    def suns(self) -> list[Source]:
+    def suns(self) -> list[DistantEmitter]:
         """Small and bright. They need sharp shadows and exact highlights, which no blurred map can give."""
         return list(map(self._in_scene, self.suns_in_map))
 
     @property
-    def lamps(self) -> list[Source]:
+    def softboxes(self) -> list[DistantEmitter]:
         """Broad and bright. They stay in the map, but on rough surfaces a round lobe misplaces their highlights."""
-        return list(map(self._in_scene, self.lamps_in_map))
+        return list(map(self._in_scene, self.softboxes_in_map))
 
     def backdrop(self, directions: Vectors) -> Vectors:
         return look_along(self.radiance, self._in_map(directions))
 
     def blurred(
-        self, directions: Vectors, roughness: Float[Tensor, "*points"] | float, less_lamps: Tensor | None = None
+        self, directions: Vectors, roughness: Float[Tensor, "*points"] | float, less_softboxes: Tensor | None = None
     ) -> Vectors:
-        """Mean radiance over a lobe, without the suns or that share of the lamps. Roughness 1 is irradiance / π."""
+        """Mean radiance over a lobe, less the suns and that share of the softboxes. At roughness 1: irradiance / π."""
         uv = to_uv(self._in_map(directions))
-        grid = 2 * F.pad(uv, (0, 1)) - 1
-        grid[..., 2] = (2 * roughness * (LEVELS - 1) + 1) / LEVELS - 1
-        levels = self.levels[None, : 3 if less_lamps is None else 6]
+        level = (uv.new_zeros(uv.shape[:-1]) + roughness * (LEVELS - 1) + 0.5) / LEVELS
+        grid = 2 * torch.cat([uv, level[..., None]], -1) - 1
+        levels = self.levels[None, : 3 if less_softboxes is None else 6]
         values = F.grid_sample(levels, grid.view(1, 1, 1, -1, 3), padding_mode="border", align_corners=False)
         values = values.view(-1, *uv.shape[:-1])
-        return values if less_lamps is None else values[:3] - less_lamps * values[3:]
+        if less_softboxes is None:
+            return values
+        sky, softboxes = values.chunk(2)
+        return sky - less_softboxes * softboxes
 
     def auto_exposure(self) -> float:
         """In stops: what makes a white matte surface come out nearly white where it faces the most light."""
@@ -88,15 +96,15 @@ class Light:
         brightest = float(luminance(lit).quantile(0.9))
         return math.log2(1.1 / brightest) if brightest > 0 else 0.0
 
-    def _in_scene(self, source: Source) -> Source:
+    def _in_scene(self, source: DistantEmitter) -> DistantEmitter:
         direction, irradiance = (vector.to(self.radiance) for vector in (source.direction, source.irradiance))
-        return Source(direction @ self.map_from_scene, irradiance, source.radius)
+        return DistantEmitter(direction @ self.map_from_scene, irradiance, source.angular_radius)
 
     def _in_map(self, directions: Vectors) -> Float[Tensor, "*points 3"]:
         return (self.map_from_scene @ directions.flatten(1)).view_as(directions).movedim(0, -1)
 
 
-def _take_out(panorama: Rgb, most: int, cone_radius: float, least_share: float) -> tuple[Rgb, list[Source]]:
+def _take_out(panorama: Rgb, most: int, cone_radius: float, least_share: float) -> tuple[Rgb, list[DistantEmitter]]:
     """What stands out above its surroundings, brightest first, and the panorama without it."""
     directions, areas, rest = texel_directions(SIZE), texel_solid_angles(SIZE), panorama.clone()
     total, sources = (luminance(rest) * areas).sum(), []
@@ -111,7 +119,7 @@ def _take_out(panorama: Rgb, most: int, cone_radius: float, least_share: float) 
             break
         mean = power @ F.normalize(directions[cone].double()) / power.sum()
         radius = 2 * math.sqrt(max(1 - float(mean.norm()), 0))  # of the even disc whose mean is as long
-        sources.append(Source(F.normalize(mean, dim=0).float(), excess @ areas[cone], max(radius, 0.005)))
+        sources.append(DistantEmitter(F.normalize(mean, dim=0).float(), excess @ areas[cone], max(radius, 0.005)))
         rest[:, cone] = rest[:, cone].minimum(around)
     return rest, sources
 

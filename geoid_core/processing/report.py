@@ -14,7 +14,7 @@ from geoid_core.processing.capture.sources import MOST_VIEWS
 from geoid_core.processing.consensus.metrics import Agreement
 from geoid_core.processing.consensus.targets import Targets
 from geoid_core.processing.geometry.depth import ViewGeometry
-from geoid_core.processing.geometry.scene import Scene
+from geoid_core.processing.geometry.linked_views import LinkedViews
 from geoid_core.processing.summary import Summary
 
 COLUMNS = 6
@@ -36,7 +36,7 @@ _TERMS = {
     "Base": "What the predictor gave for each photo on its own.",
     "Consensus": "What the photos that see a point say of it together. It is black where only one photo does.",
     "Geo-ID": "The maps in the dataset, after they were made to agree.",
-    "Track": "One point of the scene, found in several photos. Those that are measured on play no part in the method.",
+    "Track": "One point of the linked, found in several photos. Those that are measured on play no part in the method.",
     "MAD": "The median absolute deviation of a track's value across photos. Lower means better agreement.",
     "Contrast": "How much the value differs between tracks. It falls when a map goes flat.",
     "Detail": "The mean difference between neighbouring pixels. It falls with blur, and rises with blotches.",
@@ -48,20 +48,22 @@ _TERMS = {
 def write_report(
     path: Path,
     summary: Summary,
-    scene: Scene,
+    linked: LinkedViews,
     maps: tuple[Sequence[Maps], Sequence[Maps]],
     targets: Callable[[int], Targets],
     channels: Sequence[str],
 ) -> None:
     """`maps` are the base model's, then Geo-ID's."""
     # Views of the same things, so that the eye can compare along a row.
-    anchor = int(scene.tracks.view.bincount(minlength=1).argmax())
-    near = scene.neighbours[anchor][: 2 * COLUMNS]
-    views = sorted([anchor, *near[:: max(len(near) // (COLUMNS - 1), 1)]][:COLUMNS], key=lambda v: scene.photos[v].name)
+    anchor = int(linked.tracks.view.bincount(minlength=1).argmax())
+    near = linked.neighbours[anchor][: 2 * COLUMNS]
+    views = sorted(
+        [anchor, *near[:: max(len(near) // (COLUMNS - 1), 1)]][:COLUMNS], key=lambda v: linked.photos[v].name
+    )
     consensus = {view: targets(view) for view in views}
 
     def strip(title: str, note: str, rows: dict[str, list[Planes]]) -> str:
-        names = "".join(f"<th>{escape(scene.photos[view].name)}</th>" for view in views)
+        names = "".join(f"<th>{escape(linked.photos[view].name)}</th>" for view in views)
         body = "".join(f"<tr><th>{label}</th>{''.join(map(_cell, row))}</tr>" for label, row in rows.items())
         return f'<h2>{title}</h2><p>{note}</p><table class="strip"><tr><th></th>{names}</tr>{body}</table>'
 
@@ -70,9 +72,9 @@ def write_report(
             "geometry",
             "Near is bright, unknown black and sky blue. Where confidence is black, no other view confirms the depth.",
             {
-                "Photo": [scene.thumbnails[view] for view in views],
-                "Depth": [_depth_picture(scene.geometry[view]) for view in views],
-                "Confidence": [scene.geometry[view].confidence[None] for view in views],
+                "Photo": [linked.thumbnails[view] for view in views],
+                "Depth": [_depth_picture(linked.geometry[view]) for view in views],
+                "Confidence": [linked.geometry[view].confidence[None] for view in views],
             },
         )
     ]

@@ -29,14 +29,14 @@ TRAINING_SIDE = 1600
 
 def write_frames(folder: Path, prediction: Prediction, channels: Sequence[str]) -> dict[Path, Json]:
     """Each view's files, and its entry in transforms.json by the photo's path, in the order of the photos' names."""
-    scene = prediction.scene
-    stems = _unique_stems(scene.photos)
-    masked = any(photo.masked for photo in scene.photos)
-    longest = max(max(photo.size) for photo in scene.photos)
+    linked = prediction.linked
+    stems = _unique_stems(linked.photos)
+    masked = any(photo.masked for photo in linked.photos)
+    longest = max(max(photo.size) for photo in linked.photos)
     factors = [1] + [2**power for power in range(1, 6) if longest > TRAINING_SIDE * 2 ** (power - 1)]
 
     def write(view: int) -> Json:
-        photo, stem = scene.photos[view], stems[view]
+        photo, stem = linked.photos[view], stems[view]
         suffix = ".png" if photo.path.suffix.lower() in LOSSLESS_SUFFIXES else ".jpg"
         files = {"file_path": f"images/{stem}{suffix}"} | ({"mask_path": f"masks/{stem}.png"} if masked else {})
         files |= {f"{channel}_file_path": f"{channel}/{stem}.png" for channel in channels}
@@ -53,13 +53,13 @@ def write_frames(folder: Path, prediction: Prediction, channels: Sequence[str]) 
             for channel, picture in _full_size_maps(prediction, view, image, channels).items():
                 _save(picture, folder / files[f"{channel}_file_path"])
             with atomic(folder / files["geometry_file_path"]) as partial:
-                np.savez_compressed(partial, **{name: a.numpy() for name, a in vars(scene.geometry[view]).items()})
-        return {"source_name": photo.name, **files, **camera_entries(scene.cameras[view])}
+                np.savez_compressed(partial, **{name: a.numpy() for name, a in vars(linked.geometry[view]).items()})
+        return {"source_name": photo.name, **files, **camera_entries(linked.cameras[view])}
 
-    views = sorted(range(len(stems)), key=lambda view: scene.photos[view].name)
-    bytes_each = decoding_bytes(photo.size for photo in scene.photos) + prediction.native[0].nbytes
+    views = sorted(range(len(stems)), key=lambda view: linked.photos[view].name)
+    bytes_each = decoding_bytes(photo.size for photo in linked.photos) + prediction.native[0].nbytes
     frames = list(track(in_threads(write, views, bytes_each), "Writing maps", len(views)))
-    return {scene.photos[view].path: frame for view, frame in zip(views, frames, strict=True)}
+    return {linked.photos[view].path: frame for view, frame in zip(views, frames, strict=True)}
 
 
 def _full_size_maps(

@@ -1,66 +1,71 @@
-"""The one shading path: from Gaussians and a light to linear radiance."""
+"""The one shading path: from Gaussians and a light to linear radiance, with gradients."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 
-from geoid_core.imaging import Planes, Rgb, box_mean, enlarge_rows, fitted_in
+from geoid_core.imaging import Planes, Rgb, enlarge_rows, fitted_in
 from geoid_core.maths.camera import Camera
+from geoid_core.optics.bsdf import Bsdf
 from geoid_core.optics.light import Light
-from geoid_core.rendering.shade import SURROUNDINGS_PLANES, Surroundings, shade
-from geoid_core.rendering.transport import ProbeLight, Transport, sun_rays
-from geoid_core.splat.gaussians import Drawing, Gaussians, draw, world_rays
+from geoid_core.rendering.probes import LitProbes, Surroundings
+from geoid_core.rendering.shade import shade
+from geoid_core.rendering.shadows import shadow_map
+from geoid_core.scene.surface import Surface
+from geoid_core.splat.gaussians import Gaussians
+from geoid_core.splat.gbuffer import GBuffer, draw
 
 SHADOW_SIDE = 800
 """Sun shadows are traced at no more than this many pixels along the long side."""
 
 
-@dataclass(frozen=True)
-class Occlusion:
-    """How the scene blocks and bounces one light."""
-
-    transport: Transport
-    probes: ProbeLight
-
-
 class Shaded(NamedTuple):
-    drawing: Drawing
+    gbuffer: GBuffer
     radiance: Rgb
 
 
-def shade_strips(
-    gaussians: Gaussians, camera: Camera, light: Light, occlusion: Occlusion | None, strips: Iterable[slice]
-) -> Iterator[Shaded]:
-    """These rows of the camera's picture. Without `occlusion` there are no shadows and no bounced light."""
-    no_planes = planes = gaussians.colours[:, :0]
-    if occlusion:
-        eye = gaussians.means.new_tensor(camera.position)
-        planes = occlusion.transport.surroundings(occlusion.probes, gaussians, eye - gaussians.means, eye)
-    shadow_camera = camera.resized(fitted_in(camera.size, SHADOW_SIDE))
-    shadows = None
-    for rows in strips:
-        drawing = draw(gaussians, camera, planes, rows)
+class DeferredShader:
+    """For one camera, whose picture may be shaded whole or strip by strip.
+
+    Gradients reach the Gaussians and the light. Which rays are blocked is held fixed.
+    """
+
+    def __init__(self, gaussians: Gaussians, camera: Camera, light: Light, probes: LitProbes | None = None) -> None:
+        """Without `probes` there are no shadows and no bounced light."""
+        self._gaussians = gaussians
+        self._camera = camera
+        self._light = light
+        self._probes = probes
+        self._shadow_maps: Planes | None = None
+
+    def shade(self, rows: slice = slice(None)) -> Shaded:
+        gbuffer = draw(self._gaussians, self._camera, self._features, rows)
+        # The G-buffer keeps what it works out, so these come before the shadows, which take no gradients.
+        to_eye = -gbuffer.rays * gbuffer.rays.square().sum(0).rsqrt()
+        bsdf, positions = Bsdf(gbuffer.materials, gbuffer.normals, to_eye), gbuffer.positions
         surroundings = sun_shares = None
-        if occlusion:
-            surroundings = Surroundings(*(drawing.colour / drawing.coverage.clamp(min=1e-6)).split(SURROUNDINGS_PLANES))
-        if occlusion and light.suns:
-            if shadows is None:
-                is_whole = drawing.camera.size == shadow_camera.size
-                whole = drawing if is_whole else draw(gaussians, shadow_camera, no_planes)
-                shadows = _sun_shadows(whole, light, occlusion.transport)
-            sun_shares = enlarge_rows(shadows, camera.size, rows).unbind()
-        rays = world_rays(drawing.camera, planes.device)
-        to_eye = -rays * rays.square().sum(0).rsqrt()
-        yield Shaded(drawing, shade(drawing.maps, drawing.normals, to_eye, light, surroundings, sun_shares))
+        if self._probes:
+            surroundings = Surroundings.unpack(gbuffer.colour / gbuffer.coverage.clamp(min=1e-6))
+        if self._probes and self._light.suns:
+            shadows = self._shadows(self._probes.probes.surface, gbuffer)
+            sun_shares = enlarge_rows(shadows, self._camera.size, rows).unbind()
+        return Shaded(gbuffer, shade(bsdf, positions, self._light, surroundings, sun_shares))
 
+    @cached_property
+    def _features(self) -> torch.Tensor:
+        """What is blended in place of the captured colour."""
+        if self._probes is None:
+            return self._gaussians.colours[:, :0]
+        return self._probes.surroundings(self._gaussians, self._gaussians.means.new_tensor(self._camera.position))
 
-@torch.no_grad()
-def _sun_shadows(drawing: Drawing, light: Light, transport: Transport) -> Planes:
-    """The share of each sun's light that reaches each pixel."""
-    camera, normals = drawing.camera, drawing.normals.permute(1, 2, 0)
-    rays = world_rays(camera, normals.device)
-    points = normals.new_tensor(camera.position) + (rays * drawing.depth).permute(1, 2, 0)
-    shares = [transport.sun_share(points, normals, sun_rays(sun, camera.height, camera.width)) for sun in light.suns]
-    return box_mean(torch.stack(shares), 1)
+    @torch.no_grad()
+    def _shadows(self, surface: Surface, at_hand: GBuffer) -> Planes:
+        """One plane a sun, for the whole picture."""
+        if self._shadow_maps is None:
+            small = self._camera.resized(fitted_in(self._camera.size, SHADOW_SIDE))
+            whole = (
+                at_hand if at_hand.camera.size == small.size else draw(self._gaussians, small, self._features[:, :0])
+            )
+            self._shadow_maps = torch.stack([shadow_map(surface, whole, sun) for sun in self._light.suns])
+        return self._shadow_maps

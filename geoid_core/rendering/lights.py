@@ -30,12 +30,13 @@ class PreparedLight(NamedTuple):
 
 
 def light_source(lighting: Lighting, folder: Path) -> Preset | PanoramaFile:
-    """Equal sources give equal light. A file is looked for from `folder`."""
+    """Equal sources give equal light. A file is looked for from `folder`, and then from the current one."""
     name = lighting.env_map or ""
     if name in PRESETS:
         return Preset(name, lighting.sun_elevation if name == "sun" else 0)
-    if not (path := folder / name).is_file():
-        raise GeoidError(f"{path} is neither a file nor a preset ({', '.join(PRESETS)}).")
+    path = next((path for path in (folder / name, Path(name)) if path.is_file()), None)
+    if path is None:
+        raise GeoidError(f"{name} is neither a file nor a preset ({', '.join(PRESETS)}).")
     status = path.stat()
     return PanoramaFile(path, (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
 

@@ -9,8 +9,10 @@ from torch import Tensor
 from geoid_core.imaging import Rgb, enlarge_rows
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.panorama import look_along
+from geoid_core.maths.rays import world_rays
 from geoid_core.scene.frame import ModelFrame
-from geoid_core.splat.gaussians import Drawing, Gaussians, world_rays
+from geoid_core.splat.gaussians import Gaussians
+from geoid_core.splat.gbuffer import GBuffer
 
 BACKDROP_STRIDE = 3
 """The backdrop is coarser than the photos by this much, so it is looked up for only so many of their pixels."""
@@ -51,6 +53,6 @@ class Scene:
         return look_along(self.backdrop, rays.permute(1, 2, 0))
 
 
-def over_backdrop(drawing: Drawing, backdrop: Rgb, camera: Camera, rows: slice = slice(None)) -> Rgb:
-    """The captured colour of a drawing of the camera's `rows`, in front of a small picture of all that lies behind."""
-    return torch.addcmul(drawing.colour, 1 - drawing.coverage, enlarge_rows(backdrop, camera.size, rows))
+def over_backdrop(gbuffer: GBuffer, backdrop: Rgb, camera: Camera, rows: slice = slice(None)) -> Rgb:
+    """The captured colour of a G-buffer of the camera's `rows`, in front of a small picture of all that lies behind."""
+    return torch.addcmul(gbuffer.colour, 1 - gbuffer.coverage, enlarge_rows(backdrop, camera.size, rows))

@@ -1,39 +1,67 @@
-"""A triangle mesh of the Gaussians' surface, fused from their rendered depth."""
+"""A triangle mesh of the Gaussians' surface, fused from their rendered depth, and rays against it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from jaxtyping import Float, Int
+from torch import Tensor
 
-from geoid_core.imaging import fitted_in
 from geoid_core.maths.camera import Camera
 from geoid_core.runtime.progress import reported
-from geoid_core.splat.gaussians import Gaussians, draw
+from geoid_core.scene.extent import spread_cameras
+from geoid_core.splat.gaussians import Gaussians
+from geoid_core.splat.gbuffer import draw
 
-MOST_VIEWS = 64
 TRUNCATION = 3.0
 """Of the signed distance, in voxels."""
-FAR = 5
-"""Beyond this many times the subject's distance lies the background, which neither blocks nor takes new light."""
+STEEPEST = 25
+"""The most that depth may change across three pixels of one surface, in pixel widths."""
 
 
-def spread_cameras(cameras: Sequence[Camera], long_side: int, most: int = MOST_VIEWS) -> list[Camera]:
-    return [camera.resized(fitted_in(camera.size, long_side)) for camera in cameras[:: -(-len(cameras) // most)]]
+class RayHits(NamedTuple):
+    distance: Float[Tensor, "*rays"]
+    """Infinite for a miss."""
+    triangle: Int[Tensor, "*rays"]
+    """−1 for a miss."""
 
 
-@torch.no_grad()
-def subject_distance(gaussians: Gaussians, cameras: Sequence[Camera]) -> float:
-    """The median depth that the cameras see: the scene's own unit of length."""
-    drawings = (draw(gaussians, camera) for camera in spread_cameras(cameras, 96, 16))
-    depths = torch.cat([drawing.depth[drawing.coverage[0] > 0.5] for drawing in drawings])
-    return float(depths.median()) if len(depths) else 1.0
+class Surface:
+    """The coarse mesh that casts shadows. Recolouring leaves it as it is. It lives on the CPU."""
 
+    VOXEL = 1 / 130
+    REACH = 3.5
+    """Both in units of the subject's distance."""
+    SMALLEST_COMPONENT = 0.005
+    """Loose pieces below this share of the mesh are floaters, whose shadows would seem to come from nothing."""
 
-def foreground(gaussians: Gaussians, cameras: Sequence[Camera], distance: float) -> torch.Tensor:
-    positions = gaussians.means.new_tensor(np.array([camera.position for camera in spread_cameras(cameras, 1)]))
-    return torch.cdist(gaussians.means, positions).amin(1) < FAR * distance
+    def __init__(self, gaussians: Gaussians, cameras: Sequence[Camera], subject_distance: float) -> None:
+        import open3d
+
+        self.subject_distance = subject_distance
+        self.voxel = self.VOXEL * subject_distance
+        mesh = fuse_surface(gaussians, spread_cameras(cameras, 400, 40), self.voxel, self.REACH * subject_distance)
+        mesh = drop_small_components(mesh, int(self.SMALLEST_COMPONENT * len(mesh.triangles))).compute_vertex_normals()
+        self.vertices = torch.tensor(np.asarray(mesh.vertices)).float()
+        self.vertex_normals = torch.tensor(np.asarray(mesh.vertex_normals)).float()
+        self.triangles = torch.tensor(np.asarray(mesh.triangles)).long()
+        # The row of zeros is what a miss looks up.
+        self.triangle_normals = F.pad(torch.tensor(np.asarray(mesh.triangle_normals)).float(), (0, 0, 0, 1))
+        self._tracer = open3d.t.geometry.RaycastingScene()
+        if mesh.has_triangles():
+            self._tracer.add_triangles(open3d.t.geometry.TriangleMesh.from_legacy(mesh))
+
+    def cast(self, origins: Float[Tensor, "*rays 3"], directions: Float[Tensor, "*rays 3"]) -> RayHits:
+        import open3d
+
+        if not origins.numel():  # Open3D fails on no rays
+            return RayHits(origins[..., 0], origins[..., 0].int())
+        rays = torch.cat([origins, directions.expand_as(origins)], -1)
+        hits = self._tracer.cast_rays(open3d.core.Tensor.from_numpy(rays.numpy()))
+        triangles = hits["primitive_ids"].numpy().view(np.int32)
+        return RayHits(torch.from_numpy(hits["t_hit"].numpy()), torch.from_numpy(triangles))
 
 
 @torch.no_grad()
@@ -44,11 +72,10 @@ def fuse_surface(gaussians: Gaussians, cameras: Sequence[Camera], voxel: float, 
     # Not the older ScalableTSDFVolume: in Open3D 0.20 it gives an empty mesh for any input.
     volume = open3d.t.geometry.VoxelBlockGrid(("tsdf", "weight"), (open3d.core.float32,) * 2, (1, 1), voxel, 8, 10_000)
     for camera in reported(cameras, "Finding the surface"):
-        drawing = draw(gaussians, camera)
-        depth = torch.where(drawing.coverage[0] > 0.5, drawing.depth, 0)
+        depth = draw(gaussians, camera).solid_depth
         # At an outline, blended depth hangs between two surfaces.
         step = (F.max_pool2d(depth[None], 3, 1, 1) + F.max_pool2d(-depth[None], 3, 1, 1))[0]
-        depth = torch.where((step < 25 * depth / camera.fx) & (depth < reach), depth, 0).cpu().contiguous()
+        depth = torch.where((step < STEEPEST * depth / camera.fx) & (depth < reach), depth, 0).cpu().contiguous()
         # Open3D finds the blocks to fill from every fourth pixel, and fails if there are none.
         if depth[:-3:4, :-3:4].any():
             image = open3d.t.geometry.Image(depth.numpy())
@@ -59,7 +86,7 @@ def fuse_surface(gaussians: Gaussians, cameras: Sequence[Camera], voxel: float, 
     return volume.extract_triangle_mesh(weight_threshold=0.5).to_legacy()
 
 
-def drop_crumbs(mesh: Any, fewest_triangles: int) -> Any:
+def drop_small_components(mesh: Any, fewest_triangles: int) -> Any:
     if mesh.has_triangles():
         piece, sizes, _ = map(np.asarray, mesh.cluster_connected_triangles())
         mesh.remove_triangles_by_mask(sizes[piece] < fewest_triangles)

@@ -29,7 +29,7 @@ class Ellipsoids(NamedTuple):
 class Rasterised(NamedTuple):
     image: Planes
     """The features times their blending weights, and last the sum of the weights."""
-    pull: Callable[[], Float[Tensor, "splats 2"]]
+    absgrad: Callable[[], Float[Tensor, "splats 2"]]
     """After backward: the sum over pixels of the size of each one's gradient on a splat's centre (Ye et al. 2024)."""
 
 
@@ -50,9 +50,9 @@ def with_kernels(ellipsoids: Ellipsoids, features: Tensor, camera: Camera, rows:
     splats = torch.cat([ellipses, opacities[:, None], features.cpu()], 1)
     if rows.start:
         splats[:, 1] -= rows.start
-    pull = torch.zeros(len(means), 2)
-    image = Composite.apply(splats, order, camera.strip(rows).size, pull)
-    return Rasterised(image.to(features.device), lambda: pull)
+    absgrad = torch.zeros(len(means), 2)
+    image = Composite.apply(splats, order, camera.strip(rows).size, absgrad)
+    return Rasterised(image.to(features.device), lambda: absgrad)
 
 
 def with_gsplat(ellipsoids: Ellipsoids, features: Tensor, camera: Camera, rows: slice) -> Rasterised:

@@ -85,5 +85,5 @@ class LightOptions(SceneOptions):
         if self.exposure is not None:
             changes["auto_exposure"] = False
         look = look.lit(**changes, shadows=self.shadows and look.light.shadows)
-        stage.light(look.light)  # a bad file is refused before any slow work
+        stage.renderer.light(look.light)  # a bad file is refused before any slow work
         return stage, look

@@ -43,10 +43,10 @@ class Render(LightOptions):
                 raise GeoidError("A channel does not depend on the light. Give --channel or --env-map, not both.")
             stage, look = self.open()
             if self.cameras:
-                cameras = read_cameras(self.cameras, stage.frame)
-                look = look.but(crop=look.crop or read_crop(self.cameras, stage.frame))
+                cameras = read_cameras(self.cameras, stage.scene.frame)
+                look = look.but(crop=look.crop or read_crop(self.cameras, stage.scene.frame))
             else:
-                cameras = turntable(stage.cameras, self.frames, stage.upright_from_model(look.light))
+                cameras = turntable(stage.cameras, self.frames, stage.renderer.upright_from_model(look.light))
             if not cameras:
                 raise GeoidError("There are no cameras to render from.")
             if self.long_side is not None:

@@ -26,7 +26,7 @@ class View:
             from geoid_ns.viewer.standalone import StandaloneViewer
 
             stage = Stage.open(self.load_config)
-            model = GeoidModelConfig().setup(scene_box=None, num_train_data=0).to(stage.device)
+            model = GeoidModelConfig().setup(scene_box=None, num_train_data=0).to(stage.scene.device)
             model.scene = stage.scene
             viewer = StandaloneViewer(model, stage.folder.resolve(), self.host, self.port)
             say(f"Open http://{self.host}:{viewer.viser_server.get_port()} and go to the Relight tab. Ctrl-C quits.")

@@ -17,7 +17,7 @@ from geoid_core.dataset.reader import read_dataset
 from geoid_core.dataset.splits import HELD_OUT_SHARE
 from geoid_core.errors import GeoidError
 from geoid_core.fitting.training_set import TrainingSet
-from geoid_core.fitting.views import View, read_photo
+from geoid_core.fitting.views import TrainingView, read_photo
 from geoid_core.imaging import to_pil
 from geoid_core.runtime.per_view import PerView
 from geoid_ns.method.cameras import to_nerfstudio
@@ -75,7 +75,7 @@ class GeoidDataParser(DataParser):
 
 
 class GeoidDataset(InputDataset):
-    def view(self, index: int) -> View:
+    def view(self, index: int) -> TrainingView:
         return self.metadata["training_set"].view(self.metadata["frames"][index])
 
     def get_numpy_image(self, image_idx: int) -> np.ndarray:

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from geoid_core.editing.boxes import box_from_model
 from geoid_core.editing.look import Crop, Look
-from geoid_core.fitting.losses import ssim_plainly
-from geoid_core.fitting.views import View
+from geoid_core.fitting.ssim import ssim_plainly
+from geoid_core.fitting.views import TrainingView
 from geoid_core.imaging import Planes
 from geoid_core.maths import harmonics
 from geoid_core.maths.materials import CHANNELS
 from geoid_core.scene.scene import Scene
-from geoid_core.splat.gaussians import Drawing
+from geoid_core.splat.gbuffer import GBuffer
 from geoid_core.stage import Stage
 from geoid_ns.method.cameras import from_nerfstudio
 from geoid_ns.viewer.panels import Panels
@@ -61,10 +61,10 @@ class GeoidModel(SplatfactoModel):
         return _channels_last(_outputs(*picture))
 
     def get_image_metrics_and_images(
-        self, outputs: dict[str, Tensor], batch: dict[str, View]
+        self, outputs: dict[str, Tensor], batch: dict[str, TrainingView]
     ) -> tuple[dict[str, float], dict[str, Tensor]]:
         view = batch["view"]
-        photo, maps = (view.pixels / 255).split([3, 5])
+        photo, maps = view.photo, view.maps
         keep = torch.ones_like(photo[0], dtype=torch.bool) if view.mask is None else view.mask
         rgb = outputs["rgb"].permute(2, 0, 1)
         metrics = {
@@ -104,10 +104,10 @@ class GeoidModel(SplatfactoModel):
         return self.features_dc
 
 
-def _outputs(drawing: Drawing, rgb: Planes) -> dict[str, Planes]:
-    far = torch.where(drawing.coverage > 0.5, drawing.depth, drawing.depth.max().clamp(min=1))
-    channels = {name: drawing.picture(name) for name in (*CHANNELS, "normal")}
-    return {"rgb": rgb.clamp(0, 1), "depth": far, "accumulation": drawing.coverage, **channels}
+def _outputs(gbuffer: GBuffer, rgb: Planes) -> dict[str, Planes]:
+    far = torch.where(gbuffer.coverage > 0.5, gbuffer.depth, gbuffer.depth.max().clamp(min=1))
+    channels = {name: gbuffer.picture(name) for name in (*CHANNELS, "normal")}
+    return {"rgb": rgb.clamp(0, 1), "depth": far, "accumulation": gbuffer.coverage, **channels}
 
 
 def _channels_last(images: dict[str, Planes]) -> dict[str, Tensor]:

@@ -51,7 +51,7 @@ class EditTab(Tab):
     def show(self) -> None:
         lines = []
         for number, edit in enumerate(self.session.look.edits, 1):
-            problem = self.session.stage().select.problem(edit.selection)
+            problem = self.session.stage().editor.select.problem(edit.selection)
             lines.append(f"{number}. {_describe(edit)}" + (f" **This {problem}.**" if problem else ""))
         self.listing.content = "\n".join(lines) or "None yet."
 
@@ -71,13 +71,10 @@ class EditTab(Tab):
         return "subtract" if self.mode.value == "subtract" else "add"
 
     def _region(self, event: Any) -> None:
-        hit = self.hit(event)
-        self._extend(
-            Region(mode=self._combine(), point=hit.point, material=hit.material, tolerance=self.tolerance.value)
-        )
+        self._extend(self.hit(event).region(self.tolerance.value).but(mode=self._combine()))
 
     def _wedge(self, event: Any) -> None:
-        camera, frame = event.client.camera, self.session.stage().frame
+        camera, frame = event.client.camera, self.session.stage().scene.frame
         (left, top), (right, bottom) = np.sort(event.screen_pos, axis=0)
         on_screen = 2 * np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) - 1
         rays = np.column_stack([on_screen * np.tan(camera.fov / 2) * [camera.aspect, 1], np.ones(4)])

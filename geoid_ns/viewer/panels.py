@@ -15,9 +15,10 @@ from viser import Icon
 from geoid_core.editing.look import Crop
 from geoid_core.errors import GeoidError
 from geoid_core.maths.camera import Camera
+from geoid_core.rendering.renderer import Picture
 from geoid_core.runtime.progress import warn
 from geoid_core.scene.scene import Scene
-from geoid_core.stage import Picture, Stage
+from geoid_core.stage import Stage
 from geoid_ns.failures import one_line_failures
 from geoid_ns.viewer.access import READ_ONLY, may_write
 from geoid_ns.viewer.command_tabs import ExportTab, RenderTab
@@ -104,7 +105,7 @@ class Panels(ViewerControl):
         """A panorama that has gone stays chosen, in case it comes back, but cannot be shown."""
         try:
             if self._session.look.light.env_map:
-                self._current_stage().light(self._session.look.light)
+                self._current_stage().renderer.light(self._session.look.light)
         except GeoidError as error:
             self._session.shows = "captured"
             return str(error)

@@ -83,5 +83,5 @@ class RelightTab(Tab):
         self.session.history.relight(up=self.hit(event).normal)
 
     def _up_from_camera(self, event: Any) -> None:
-        overhead = -camera_axes(event.client)[:, 1] @ self.session.stage().frame.rotation
+        overhead = -camera_axes(event.client)[:, 1] @ self.session.stage().scene.frame.rotation
         self.session.history.relight(up=tuple(np.round(overhead, 6)))

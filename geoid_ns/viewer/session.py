@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 import torch
 
@@ -12,13 +13,14 @@ from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE, Crop, Look, Select
 from geoid_core.errors import GeoidError
 from geoid_core.maths.camera import Camera
 from geoid_core.optics.environment import check_file_size, read_environment
+from geoid_core.rendering.renderer import Picture
 from geoid_core.runtime.files import atomic
-from geoid_core.stage import VIEWABLE, Picture, Stage
+from geoid_core.stage import Channel, Stage
 from geoid_ns.viewer.access import READ_ONLY
 
 HIGHLIGHT, HIGHLIGHT_STRENGTH = (1.0, 0.1, 0.9), 0.6
 SNAPSHOTS_FOLDER = "looks"
-SHOWS = ("captured", "relit", *VIEWABLE)
+SHOWS = ("captured", "relit", *get_args(Channel))
 
 
 class Session:
@@ -45,21 +47,21 @@ class Session:
         return look if self.shows == "relit" else look.lit(env_map=None)
 
     @property
-    def channel(self) -> str | None:
-        return self.shows if self.shows in VIEWABLE else None
+    def channel(self) -> Channel | None:
+        return next((name for name in get_args(Channel) if name == self.shows), None)
 
     def render(self, camera: Camera) -> Picture:
         stage, look = self.stage(), self.look_on_screen
-        drawing, rgb = stage.render(camera, look)
+        gbuffer, rgb = stage.render(camera, look)
         if self.channel:
-            rgb = stage.channel(drawing, self.channel)
+            rgb = stage.channel(gbuffer, self.channel)
         if self.selection and self.highlight:
             strength = HIGHLIGHT_STRENGTH * stage.selection_mask(camera, self.selection, look)
             rgb = torch.lerp(rgb, rgb.new_tensor(HIGHLIGHT)[:, None, None], strength)
-        return Picture(drawing, rgb)
+        return Picture(gbuffer, rgb)
 
     def light_with(self, env_map: str) -> None:
-        self.stage().light(self.look.lit(env_map=env_map).light)  # fails here, not in the middle of a frame
+        self.stage().renderer.light(self.look.lit(env_map=env_map).light)  # fails here, not in the middle of a frame
         self.history.relight(env_map=env_map)
         self.shows = "relit"
 

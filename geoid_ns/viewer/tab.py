@@ -8,8 +8,8 @@ import numpy as np
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
 from scipy.spatial.transform import Rotation
 
+from geoid_core.editing.picking import Hit
 from geoid_core.errors import GeoidError
-from geoid_core.stage import Hit
 from geoid_ns.failures import cause_of
 from geoid_ns.viewer.host import redraw
 from geoid_ns.viewer.notices import Notices, busy

@@ -71,23 +71,27 @@ def shell(radius, count=6000):
 def test_a_closed_room_comes_out_lit(stage):
     cameras = [look_at([0.1, 0, 0], target.tolist(), size=(96, 96), fx=40.0, fy=40.0) for target in shell(1, 14).means]
     stage = Stage(
-        replace(stage.scene, gaussians=shell(1), cameras=cameras, frame=ModelFrame(np.eye(4))).copy_to(stage.device)
+        replace(stage.scene, gaussians=shell(1), cameras=cameras, frame=ModelFrame(np.eye(4))).copy_to(
+            stage.scene.device
+        )
     )
-    drawing, rgb = stage.render(cameras[9], SUN.lit(backdrop="black"))
-    assert drawing.coverage.min() > 0.9 and rgb.mean() > 0.3
+    gbuffer, rgb = stage.render(cameras[9], SUN.lit(backdrop="black"))
+    assert gbuffer.coverage.min() > 0.9 and rgb.mean() > 0.3
 
 
 def test_far_background_neither_blocks_nor_takes_the_light(stage):
     far = shell(30).tensors()
-    both = Gaussians(**{name: torch.cat([near.cpu(), far[name]]) for name, near in stage.gaussians.tensors().items()})
+    both = Gaussians(
+        **{name: torch.cat([near.cpu(), far[name]]) for name, near in stage.scene.gaussians.tensors().items()}
+    )
     camera = arc(1)[0]
-    enclosed = Stage(replace(stage.scene, gaussians=both).copy_to(stage.device))
+    enclosed = Stage(replace(stage.scene, gaussians=both).copy_to(stage.scene.device))
     assert psnr(picture(enclosed, SUN, camera), picture(stage, SUN, camera)) > 33
 
 
 def test_photographs_follow_the_lens(stage):
     camera = replace(ABOVE, distortion=(0.25, 0, 0, 0, 0))
-    truth, albedo = shoot(camera), stage.photograph(stage.frame.camera(camera), channel="albedo").cpu()
+    truth, albedo = shoot(camera), stage.photograph(stage.scene.frame.camera(camera), channel="albedo").cpu()
     assert psnr(albedo[:, truth.depth > 0], truth.maps[:3, truth.depth > 0]) > 21
 
 

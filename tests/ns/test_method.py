@@ -17,7 +17,7 @@ from PIL import Image
 from geoid_core.editing.look import Look, read_look, write_look
 from geoid_core.imaging import from_pil
 from geoid_core.maths.camera import FLIP_YZ
-from geoid_core.splat.gaussians import draw
+from geoid_core.splat.gbuffer import draw
 from geoid_core.stage import Stage
 from geoid_ns.cli import main
 from geoid_ns.method.config import GeoidTrainer, geoid_splat
@@ -38,8 +38,8 @@ def test_ns_eval_reports_materials(run, tmp_path):
 def test_ns_export_writes_every_gaussian(run, stage, tmp_path):
     call("ns-export", "gaussian-splat", "--load-config", run, "--output-dir", "out", cwd=tmp_path)
     vertices = trimesh.load(tmp_path / "out/splat.ply").metadata["_ply_raw"]["vertex"]["data"]
-    visible = stage.gaussians.opacity_logits > -5.5373
-    assert np.allclose(0.5 + 0.2820948 * vertices["f_dc_1"], stage.gaussians.colours[visible, 1].cpu(), atol=1e-5)
+    visible = stage.scene.gaussians.opacity_logits > -5.5373
+    assert np.allclose(0.5 + 0.2820948 * vertices["f_dc_1"], stage.scene.gaussians.colours[visible, 1].cpu(), atol=1e-5)
 
 
 def test_ns_render_and_geoid_render_agree_on_a_viewer_path(run, stage, tmp_path):
@@ -71,8 +71,8 @@ def test_ns_render_and_geoid_render_agree_on_a_viewer_path(run, stage, tmp_path)
 def test_a_resumed_run_goes_on_learning_and_densifying_and_keeps_the_edits(orbit_dataset, tmp_path):
     def error(scene):
         shot = shoot(arc(20, 360)[2])
-        drawing = draw(scene.gaussians, scene.frame.camera(shot.camera))
-        return float((drawing.colour.cpu() - shot.photo)[:, shot.depth > 0].abs().mean())
+        gbuffer = draw(scene.gaussians, scene.frame.camera(shot.camera))
+        return float((gbuffer.colour.cpu() - shot.photo)[:, shot.depth > 0].abs().mean())
 
     options = "--data", orbit_dataset, "--pipeline.model.most-gaussians", 6000, "--vis", "tensorboard"
     ns_train(tmp_path, *options, "--max-num-iterations", 60, "--timestamp", "first", "--steps-per-eval-image", 50)

@@ -10,7 +10,7 @@ from torch import Tensor
 from geoid_core.imaging import Plane, Planes, Rgb, box_mean, sample
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.colour import SRGB_OFFSET
-from geoid_core.maths.depth import look_up
+from geoid_core.maths.depth import reproject
 from geoid_core.maths.filters import smooth_along_edges
 from geoid_core.maths.materials import CHANNELS, Maps, from_additive, to_additive
 from geoid_core.processing.consensus.targets import Targets
@@ -34,7 +34,7 @@ OTHER_SURFACE = 0.2
 """A difference between two photos that exposure alone does not make."""
 
 
-class View(NamedTuple):
+class Observation(NamedTuple):
     camera: Camera
     geometry: ViewGeometry
     photo: Rgb
@@ -56,7 +56,7 @@ def choose_partners(neighbours: list[int], turn: int) -> list[int]:
     return near + far[turn % stride :: stride]
 
 
-def dense_consensus(view: View, others: Sequence[View]) -> Targets:
+def dense_consensus(view: Observation, others: Sequence[Observation]) -> Targets:
     """For each pixel with depth, a robust mean over the views that see its point."""
     known = view.geometry.confidence > 0
     points = view.camera.local_points(view.geometry.depth)[known]
@@ -65,7 +65,7 @@ def dense_consensus(view: View, others: Sequence[View]) -> Targets:
     # Stereo swells an object over the plain wall or sky beside it. There, a view that sees another colour has no vote.
     colour, plain = view.photo[:, known], 1 / (1 + (_detail(view.photo).abs().mean(0)[known] / 0.02) ** 2)
     for other in others:
-        uv, gap = look_up(points, other.camera.seen_from(view.camera), other.geometry.depth)
+        uv, gap = reproject(points, other.camera.seen_from(view.camera), other.geometry.depth)
         seen = sample(torch.cat([_sharpened(other.maps[:3]), other.maps[3:], other.geometry.confidence[None]]), uv)
         opinions.append(to_additive(seen[:5]))
         unlike = plain * ((sample(other.photo, uv) - colour).square_().mean(0) / OTHER_SURFACE**2) ** 2

@@ -11,7 +11,7 @@ from geoid_core.processing.consensus import fusion
 from geoid_core.processing.consensus.guidance import InLatentSpace, ThroughTheNetwork
 from geoid_core.processing.consensus.targets import Targets
 from geoid_core.processing.consensus.voxels import Voxels, voxel_consensus
-from geoid_core.processing.geometry.scene import Scene
+from geoid_core.processing.geometry.linked_views import LinkedViews
 from geoid_core.processing.predictors.given_maps import GivenMaps
 from geoid_core.processing.predictors.sampler import Sampler
 from geoid_core.processing.predictors.sampling import Guidance
@@ -29,13 +29,13 @@ MANY_VIEWS = 100
 class Prediction:
     """Maps as a model gave them, and what fusion has added since."""
 
-    scene: Scene
+    linked: LinkedViews
     native: PerView[Maps]
     corrections: PerView[fusion.Correction] | None = None
 
     @property
     def key(self) -> str:
-        return fingerprint((self.native.key, self.corrections and self.corrections.key, self.scene.geometry.key))
+        return fingerprint((self.native.key, self.corrections and self.corrections.key, self.linked.geometry.key))
 
     def enlarged(self, view: int, guide: Guide, strips: Iterable[slice]) -> Iterator[Maps]:
         """These rows of the maps, at the size of `guide`, which is the view's photo at any size."""
@@ -49,25 +49,25 @@ class Prediction:
             yield maps
 
     def thumbnail(self, view: int) -> Maps:
-        return next(self.enlarged(view, Guide(self.scene.thumbnails[view]), [slice(None)]))
+        return next(self.enlarged(view, Guide(self.linked.thumbnails[view]), [slice(None)]))
 
     def thumbnails(self) -> PerView[Maps]:
         return PerView(len(self.native), self.thumbnail)
 
 
-def predict(source: Sampler | GivenMaps, scene: Scene, store: Cache) -> Prediction:
+def predict(source: Sampler | GivenMaps, linked: LinkedViews, store: Cache) -> Prediction:
     """Every view on its own."""
     if isinstance(source, GivenMaps):
-        return Prediction(scene, source.of(scene.photos))
-    keys = [(source.predictor.key, photo.digest, source.seed) for photo in scene.photos]
-    return Prediction(scene, source.sample_all("Predicting materials", scene.photos, keys, store))
+        return Prediction(linked, source.of(linked.photos))
+    keys = [(source.predictor.key, photo.digest, source.seed) for photo in linked.photos]
+    return Prediction(linked, source.sample_all("Predicting materials", linked.photos, keys, store))
 
 
 def make_consistent(
     source: Sampler | GivenMaps, base: Prediction, settings: Settings, store: Cache
 ) -> tuple[Prediction, Callable[[int], Targets]]:
     """By the method that the settings name. Also gives each view's consensus of the first pass, to show."""
-    targets = partial(dense_targets, base.scene, base.thumbnails())
+    targets = partial(dense_targets, base.linked, base.thumbnails())
     if settings.consistency == "none":
         return base, targets
     if isinstance(source, GivenMaps):
@@ -81,34 +81,34 @@ def guide_by_voxels(
     sampler: Sampler, base: Prediction, settings: Settings, store: Cache
 ) -> tuple[Prediction, Callable[[int], Targets]]:
     """The paper's second pass, and the targets that it was given."""
-    scene, pooling = base.scene, (settings.voxel_statistic, settings.reject_outliers)
+    linked, pooling = base.linked, (settings.voxel_statistic, settings.reject_outliers)
 
     @cache
     def voxels() -> Voxels:
-        return voxel_consensus(scene.cameras, scene.geometry, base.thumbnails(), *pooling)
+        return voxel_consensus(linked.cameras, linked.geometry, base.thumbnails(), *pooling)
 
     def targets(view: int) -> Targets:
-        return voxels().targets(scene.cameras[view], scene.geometry[view])
+        return voxels().targets(linked.cameras[view], linked.geometry[view])
 
     def guidance(view: int) -> Guidance:
         return ThroughTheNetwork(targets(view), settings.guidance_window)
 
-    keys = each_view(("voxels", base.key, settings.guidance_window, pooling), len(scene.photos))
-    return Prediction(scene, sampler.sample_all("Guided sampling", scene.photos, keys, store, guidance)), targets
+    keys = each_view(("voxels", base.key, settings.guidance_window, pooling), len(linked.photos))
+    return Prediction(linked, sampler.sample_all("Guided sampling", linked.photos, keys, store, guidance)), targets
 
 
 def guide_by_fusion(sampler: Sampler, base: Prediction, window: float, store: Cache) -> Prediction:
     """A second pass towards the first one, fused."""
-    scene, corrections = base.scene, _fusion_rounds("Dense targets", TARGET_ROUNDS, base, store)
+    linked, corrections = base.linked, _fusion_rounds("Dense targets", TARGET_ROUNDS, base, store)
 
     def guidance(view: int) -> Guidance:
         maps, (change, trust) = base.native[view], corrections[view]
-        photo = resize(scene.photos[view].pixels(sampler.predictor.resolution), size_of(maps))
+        photo = resize(linked.photos[view].pixels(sampler.predictor.resolution), size_of(maps))
         wanted = from_additive(to_additive(maps) + enlarge(change, Guide(photo)))
         return InLatentSpace(Targets(wanted, trust[None]), window)
 
     keys = each_view(("fusion", corrections.key, window), len(corrections))
-    return Prediction(scene, sampler.sample_all("Guided sampling", scene.photos, keys, store, guidance))
+    return Prediction(linked, sampler.sample_all("Guided sampling", linked.photos, keys, store, guidance))
 
 
 def fuse(prediction: Prediction, store: Cache) -> Prediction:
@@ -116,9 +116,11 @@ def fuse(prediction: Prediction, store: Cache) -> Prediction:
     return replace(prediction, corrections=_fusion_rounds("Fusing", rounds, prediction, store))
 
 
-def dense_targets(scene: Scene, maps: PerView[Maps], view: int, turn: int = 0) -> Targets:
-    views = view, *fusion.choose_partners(scene.neighbours[view], turn)
-    own, *others = (fusion.View(scene.cameras[v], scene.geometry[v], scene.thumbnails[v], maps[v]) for v in views)
+def dense_targets(linked: LinkedViews, maps: PerView[Maps], view: int, turn: int = 0) -> Targets:
+    views = view, *fusion.choose_partners(linked.neighbours[view], turn)
+    own, *others = (
+        fusion.Observation(linked.cameras[v], linked.geometry[v], linked.thumbnails[v], maps[v]) for v in views
+    )
     return fusion.dense_consensus(own, others)
 
 
@@ -130,7 +132,7 @@ def _fusion_rounds(description: str, rounds: int, prediction: Prediction, store:
 
 
 def _fusion_round(description: str, turn: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
-    scene, count = prediction.scene, len(prediction.native)
+    linked, count = prediction.linked, len(prediction.native)
 
     def correct_all(views: list[int]) -> Iterator[Arrays]:
         thumbnails = in_threads(prediction.thumbnail, range(count), 2 * prediction.native[0].nbytes)
@@ -138,7 +140,7 @@ def _fusion_round(description: str, turn: int, prediction: Prediction, store: Ca
             yield from in_threads(partial(correct, maps), views, fusion.MAPS_AT_ONCE * maps[0].nbytes)
 
     def correct(maps: PerView[Maps], view: int) -> Arrays:
-        change, trust = fusion.correct(maps[view], dense_targets(scene, maps, view, turn), scene.thumbnails[view])
+        change, trust = fusion.correct(maps[view], dense_targets(linked, maps, view, turn), linked.thumbnails[view])
         so_far = prediction.corrections[view].change if prediction.corrections else 0
         return {"change": (so_far + change).half(), "trust": trust.half()}
 

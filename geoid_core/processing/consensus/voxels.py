@@ -11,7 +11,7 @@ from torch import Tensor
 
 from geoid_core.imaging import resize, size_of
 from geoid_core.maths.camera import Camera
-from geoid_core.maths.depth import look_up
+from geoid_core.maths.depth import reproject
 from geoid_core.maths.materials import CHANNELS, Maps
 from geoid_core.maths.voxels import voxel_ids
 from geoid_core.processing.consensus.statistics import median_deviation, weighted_mean, weighted_median
@@ -34,7 +34,7 @@ class Voxels:
 
     def targets(self, camera: Camera, geometry: ViewGeometry) -> Targets:
         width, height = size_of(geometry.depth)
-        uv, gap = look_up(self.centres, camera, geometry.depth)
+        uv, gap = reproject(self.centres, camera, geometry.depth)
         visible = gap.abs() < DEPTH_TOLERANCE
         x, y = (uv[visible] * torch.tensor([width, height])).long().T
         pixel = y.clamp(max=height - 1) * width + x.clamp(max=width - 1)

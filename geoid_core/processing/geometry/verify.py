@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from geoid_core.imaging import Mask, Plane, Rgb, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
 from geoid_core.maths.camera import Camera
-from geoid_core.maths.depth import look_up
+from geoid_core.maths.depth import reproject
 from geoid_core.maths.filters import smooth_along_edges
 from geoid_core.processing.geometry.depth import RawDepth, ViewGeometry
 
@@ -19,18 +19,18 @@ TOLERANCE, ROUGH_TOLERANCE = 0.012, 0.04
 ROUGH_CONFIDENCE = 0.2
 
 
-class Witness(NamedTuple):
+class DepthView(NamedTuple):
     camera: Camera
     photo: Rgb
     raw: RawDepth
 
 
-def verify(view: Witness, others: Sequence[Witness]) -> ViewGeometry:
+def verify(view: DepthView, others: Sequence[DepthView]) -> ViewGeometry:
     depth = view.raw.depth
     points = view.camera.local_points(depth)
     agreeing, roughly, gaps = torch.zeros(3, *depth.shape)
     for other in others:
-        gap = look_up(points, other.camera.seen_from(view.camera), other.raw.depth)[1]
+        gap = reproject(points, other.camera.seen_from(view.camera), other.raw.depth)[1]
         agrees = gap.abs() < TOLERANCE
         agreeing += agrees
         roughly += gap.abs() < ROUGH_TOLERANCE
@@ -51,7 +51,7 @@ def verify(view: Witness, others: Sequence[Witness]) -> ViewGeometry:
     return ViewGeometry(torch.where(confidence > 0, depth * (1 + gaps / (agreeing + 1)), 0), confidence, sky)
 
 
-def _find_sky(view: Witness, others: Sequence[Witness], solid: Mask) -> Mask:
+def _find_sky(view: DepthView, others: Sequence[DepthView], solid: Mask) -> Mask:
     """Regions that look the same in the same direction from other places.
 
     A plain wall does that too, so a region counts only if it holds some texture that shows no parallax, or else is

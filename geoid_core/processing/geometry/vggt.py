@@ -17,7 +17,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import Size, from_pil, scaled_to
 from geoid_core.io.photos import Photo
 from geoid_core.maths.camera import Camera
-from geoid_core.maths.depth import look_up
+from geoid_core.maths.depth import reproject
 from geoid_core.processing.geometry.depth import RawDepth
 
 Network = Callable[[Float[Tensor, "views 3 height width"]], dict[str, Tensor]]
@@ -101,7 +101,7 @@ def estimate(network: Network, photos: Sequence[Photo], chunk: int) -> Iterator[
 
 def fit_to_points(raw: RawDepth, camera: Camera, points: Float[Tensor, "points 3"], fallback_scale: float) -> RawDepth:
     """Depth in the frame of `camera`, scaled to pass through the triangulated points that it sees."""
-    ratios = 1 + look_up(points, camera, raw.depth)[1]
+    ratios = 1 + reproject(points, camera, raw.depth)[1]
     ratios = ratios[ratios.isfinite()]
     return RawDepth(raw.depth * (1 / float(ratios.median()) if len(ratios) >= 10 else fallback_scale), raw.confidence)
 

@@ -26,12 +26,14 @@ _inline = numba.njit(forceinline=True, fastmath=True, error_model="numpy")
 
 
 class Composite(torch.autograd.Function):
-    """Gives the blended features, then coverage. The backward pass fills `pull`: see `Rasterised`."""
+    """Gives the blended features, then coverage. The backward pass fills `absgrad`: see `Rasterised`."""
 
     @staticmethod
-    def forward(ctx: Any, splats: Float[Tensor, "splats columns"], order: Tensor, size: Size, pull: Tensor) -> Planes:
+    def forward(
+        ctx: Any, splats: Float[Tensor, "splats columns"], order: Tensor, size: Size, absgrad: Tensor
+    ) -> Planes:
         rows = splats.detach().contiguous().numpy()
-        ctx.bins, ctx.rows, ctx.pull = _bin(rows, order.numpy(), *size), rows, pull
+        ctx.bins, ctx.rows, ctx.absgrad = _bin(rows, order.numpy(), *size), rows, absgrad
         image = torch.empty(rows.shape[1] - FEATURES + 1, size[1], size[0])
         _forward(rows, *ctx.bins, image.numpy(), numba.get_num_threads())
         ctx.save_for_backward(image)
@@ -43,8 +45,8 @@ class Composite(torch.autograd.Function):
         sums = torch.zeros(min(numba.get_num_threads(), 8), len(ctx.rows), ctx.rows.shape[1] + 2)
         image = ctx.saved_tensors[0].detach()
         _backward(ctx.rows, *ctx.bins, image.numpy(), upstream.contiguous().numpy(), sums.numpy())
-        gradient, pull = sums.sum(0).split([ctx.rows.shape[1], 2], 1)
-        ctx.pull.copy_(pull)
+        gradient, absgrad = sums.sum(0).split([ctx.rows.shape[1], 2], 1)
+        ctx.absgrad.copy_(absgrad)
         return gradient, None, None, None
 
 
@@ -159,15 +161,15 @@ def _backward(
                 change = own * weight - behind * alpha / (1 - alpha)
                 change = if_less(0, weight, if_less(alpha, MOST_OPAQUE, change, 0), 0)
                 along_x, along_y = change * dx, change * dy
-                pull_x = along_x * splats[index, 2] + along_y * splats[index, 3]
-                pull_y = along_x * splats[index, 3] + along_y * splats[index, 4]
-                out[index, 0] += total(pull_x)
-                out[index, 1] += total(pull_y)
+                grad_x = along_x * splats[index, 2] + along_y * splats[index, 3]
+                grad_y = along_x * splats[index, 3] + along_y * splats[index, 4]
+                out[index, 0] += total(grad_x)
+                out[index, 1] += total(grad_y)
                 out[index, 2] -= total(along_x * dx * 0.5)
                 out[index, 3] -= total(along_x * dy)
                 out[index, 4] -= total(along_y * dy * 0.5)
                 out[index, 5] += total(change) / splats[index, 5]
-                out[index, FEATURES + features] += total(if_less(pull_x, 0, 0 - pull_x, pull_x))
-                out[index, FEATURES + features + 1] += total(if_less(pull_y, 0, 0 - pull_y, pull_y))
+                out[index, FEATURES + features] += total(if_less(grad_x, 0, 0 - grad_x, grad_x))
+                out[index, FEATURES + features + 1] += total(if_less(grad_y, 0, 0 - grad_y, grad_y))
                 if member % 4 == 0 and total(light) == 0:
                     break

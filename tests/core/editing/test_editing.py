@@ -16,12 +16,12 @@ FRONT, BACK = look_at([0.6, -2.7, 1.5]), look_at([1.4, 2.4, 1.6])
 @pytest.fixture(scope="module")
 def ball(stage):
     """One click on the ball, which has the very material of the block beside it."""
-    hit = stage.pick(stage.frame.camera(FRONT).position, BALL.numpy() - FRONT.position)
+    hit = stage.pick(stage.scene.frame.camera(FRONT).position, BALL.numpy() - FRONT.position)
     return Region(point=hit.point, material=hit.material)
 
 
 def selected(stage, camera, *steps):
-    return stage.selection_mask(stage.frame.camera(camera), steps).cpu() > 0.5
+    return stage.selection_mask(stage.scene.frame.camera(camera), steps).cpu() > 0.5
 
 
 def overlap(a, b):
@@ -29,10 +29,14 @@ def overlap(a, b):
 
 
 def test_a_click_selects_the_ball_all_round_and_after_densification(stage, ball):
-    denser = replace(stage.scene, gaussians=stage.gaussians.map(lambda tensor: torch.nn.Parameter(tensor.clone())))
-    Densifier(1, 10**6).prune_and_split(denser.gaussians, [], torch.rand_like(stage.gaussians.opacity_logits), 10**6)
-    denser = denser.copy_to(stage.device)
-    assert len(denser.gaussians) > len(stage.gaussians)
+    denser = replace(
+        stage.scene, gaussians=stage.scene.gaussians.map(lambda tensor: torch.nn.Parameter(tensor.clone()))
+    )
+    Densifier(1, 10**6).prune_and_split(
+        denser.gaussians, [], torch.rand_like(stage.scene.gaussians.opacity_logits), 10**6
+    )
+    denser = denser.copy_to(stage.scene.device)
+    assert len(denser.gaussians) > len(stage.scene.gaussians)
     for camera in (FRONT, BACK):
         assert min(overlap(selected(s, camera, ball), shoot(camera).ball) for s in (stage, Stage(denser))) > 0.85
 
@@ -52,12 +56,12 @@ def test_rectangles_subtraction_and_inversion(stage, ball):
 
 
 def test_recolouring_keeps_texture_and_shows_in_the_captured_light(stage, ball):
-    camera, inside = stage.frame.camera(BACK), torch.max_pool2d(-shoot(BACK).ball[None].float(), 7, 1, 3)[0] < 0
+    camera, inside = stage.scene.frame.camera(BACK), torch.max_pool2d(-shoot(BACK).ball[None].float(), 7, 1, 3)[0] < 0
     before = stage.render(camera)
     after = stage.render(camera, Look(edits=(Edit(selection=(ball,), colour=(0.2, 0.4, 0.8), metallicity=1),)))
-    maps = after.drawing.maps.cpu()[:, inside]
+    maps = after.gbuffer.maps.cpu()[:, inside]
     assert maps.mean(1).tolist() == pytest.approx([0.2, 0.4, 0.8, 0.3, 1], abs=0.06)
-    assert np.corrcoef(maps[2], before.drawing.maps.cpu()[0, inside])[0, 1] > 0.9
+    assert np.corrcoef(maps[2], before.gbuffer.maps.cpu()[0, inside])[0, 1] > 0.9
     red, green, blue = after.rgb.cpu()[:, inside].mean(1)
     assert red < green < blue
     assert (after.rgb - before.rgb).cpu()[:, ~shoot(BACK).ball].abs().mean() < 0.004
@@ -88,7 +92,7 @@ def test_mistakes_in_the_file_are_named(tmp_path, text, cause):
 
 def test_a_step_made_while_cropped_takes_nothing_hidden(stage, ball):
     upper = Box(low=(-9, -9, 0.4), high=(9, 9, 9))
-    heights = stage.frame.inverse().points(stage.gaussians.means)[:, 2]
+    heights = stage.scene.frame.inverse().points(stage.scene.gaussians.means)[:, 2]
     for step in (ball, Invert()):
         whole, cropped = stage.select((step,)), stage.select((step.but(within=upper),))
         assert heights[whole].min() < 0.3 and heights[cropped].min() >= 0.4 and cropped.sum() > 50
@@ -98,7 +102,7 @@ def test_an_edit_that_does_nothing_says_so(stage, ball, capsys):
     in_the_air = Edit(selection=(ball.but(point=(0.45, 0, 3)),), colour=(0, 0, 1))
     unlike = Edit(selection=(ball.but(material=(0, 1, 0, 1, 1), tolerance=0.05),), colour=(0, 0, 1))
     look = Look(edits=(Edit(selection=(ball,), roughness=1), in_the_air, unlike))
-    assert torch.equal(stage.edited(look).materials[:, :3], stage.gaussians.materials[:, :3])
+    assert torch.equal(stage.editor.shown(look).materials[:, :3], stage.scene.gaussians.materials[:, :3])
     assert capsys.readouterr().out.splitlines() == [
         "Edit 2 has a point, (0.45, 0, 3), that is far from any surface.",
         "Edit 3 selects nothing.",

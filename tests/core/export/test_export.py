@@ -47,9 +47,9 @@ def as_plain_splats(columns, camera):
 def test_a_plain_viewer_shows_the_look(stage, tmp_path, light, decibels):
     look = Look(edits=(BLUE_METAL_BALL,)).lit(env_map=light)
     splat.export_splat(stage, look, tmp_path / "a.ply", "dataset")
-    drawing, rgb = stage.render(stage.frame.camera(CAMERA), look)
+    gbuffer, rgb = stage.render(stage.scene.frame.camera(CAMERA), look)
     assert b"comment geoid frame dataset\n" in (tmp_path / "a.ply").read_bytes()[:200]
-    solid = drawing.coverage[0].cpu() > 0.9
+    solid = gbuffer.coverage[0].cpu() > 0.9
     assert psnr(as_plain_splats(read_ply(tmp_path / "a.ply"), CAMERA)[:, solid], rgb.cpu()[:, solid]) > decibels
 
 
@@ -111,7 +111,9 @@ def test_an_upright_mesh_has_y_up(run, tmp_path):
 
 def test_a_geo_referenced_scene_keeps_its_detail(stage, tmp_path):
     origin = np.array([4e5, 5e6, 300])
-    far = Stage(replace(stage.scene, frame=ModelFrame((stage.frame @ Similarity.of(np.eye(3), 1, origin)).matrix)))
+    far = Stage(
+        replace(stage.scene, frame=ModelFrame((stage.scene.frame @ Similarity.of(np.eye(3), 1, origin)).matrix))
+    )
     for name, each in (("near", stage), ("far", far)):
         splat.export_splat(each, Look(), tmp_path / f"{name}.ply", "dataset")
         export_mesh(each, Look(), tmp_path / f"{name}.glb", "dataset", faces=500, texture_size=64)

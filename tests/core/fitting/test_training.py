@@ -19,7 +19,7 @@ from geoid_core.imaging import to_pil
 from geoid_core.maths.materials import NEUTRAL
 from geoid_core.maths.rotations import Similarity
 from geoid_core.scene.checkpoint import checkpoints_of
-from geoid_core.splat.gaussians import draw
+from geoid_core.splat.gbuffer import draw
 from tests.synthetic import arc, look_at, psnr, shoot, write_dataset
 
 NEW_VIEW = look_at([1.3, -2.4, 1.7])
@@ -38,13 +38,13 @@ def trained(folder, steps):
 
 def test_a_new_view_has_the_true_colour_materials_and_surface(stage):
     truth = shoot(NEW_VIEW)
-    drawing, rgb = stage.render(stage.frame.camera(NEW_VIEW))
+    gbuffer, rgb = stage.render(stage.scene.frame.camera(NEW_VIEW))
     solid = truth.depth > 0
     assert psnr(rgb.cpu()[:, solid], truth.photo[:, solid]) > 23
-    assert psnr(drawing.maps.cpu()[:, solid], truth.maps[:, solid]) > 24
-    assert (drawing.normals.cpu() * truth.normals).sum(0)[solid].clamp(max=1).acos().mean() < np.radians(8)
-    assert (drawing.depth.cpu() / stage.frame.scale / truth.depth - 1)[solid].abs().median() < 0.005
-    assert drawing.coverage[0].cpu()[~solid].mean() < 0.05
+    assert psnr(gbuffer.maps.cpu()[:, solid], truth.maps[:, solid]) > 24
+    assert (gbuffer.normals.cpu() * truth.normals).sum(0)[solid].clamp(max=1).acos().mean() < np.radians(8)
+    assert (gbuffer.depth.cpu() / stage.scene.frame.scale / truth.depth - 1)[solid].abs().median() < 0.005
+    assert gbuffer.coverage[0].cpu()[~solid].mean() < 0.05
 
 
 def test_one_wrong_view_and_drifting_white_balance_leave_no_stain(tmp_path, shots):
@@ -54,8 +54,8 @@ def test_one_wrong_view_and_drifting_white_balance_leave_no_stain(tmp_path, shot
     to_pil(shots[3].photo * gain[:, None, None]).save(tmp_path / "images/03.png")
     scene, _ = trained(tmp_path, 400)
     with torch.no_grad():
-        drawing = draw(scene.gaussians, scene.frame.camera(shots[3].camera))
-    assert (drawing.maps - shots[3].maps)[:3, shots[3].ball].mean(1).abs().max() < 0.03
+        gbuffer = draw(scene.gaussians, scene.frame.camera(shots[3].camera))
+    assert (gbuffer.maps - shots[3].maps)[:3, shots[3].ball].mean(1).abs().max() < 0.03
     assert (scene.exposures[3] - scene.exposures.median(0).values).exp().sub(gain).abs().max() < 0.05
 
 
@@ -69,7 +69,7 @@ def test_albedo_alone_trains_with_stated_neutral_values(tmp_path, capsys):
 
 def test_moved_gaussians_look_the_same_from_the_moved_camera(stage):
     move = Similarity.of(Rotation.from_rotvec([1, 2, -0.5]).as_matrix(), 3, [1, 0, 2])
-    gaussians, camera = stage.gaussians, stage.cameras[0]
+    gaussians, camera = stage.scene.gaussians, stage.cameras[0]
     gaussians = type(gaussians)(**gaussians.tensors() | {"colour_rest": 0.2 * torch.randn_like(gaussians.colour_rest)})
     assert psnr(draw(gaussians, camera).colour, draw(gaussians.moved(move), move.camera(camera)).colour) > 55
 

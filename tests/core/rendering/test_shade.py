@@ -8,10 +8,12 @@ import torch.nn.functional as F
 
 from geoid_core.imaging import resize
 from geoid_core.maths.colour import linear_to_srgb
+from geoid_core.maths.materials import Materials
 from geoid_core.maths.panorama import texel_directions, texel_solid_angles
+from geoid_core.optics.bsdf import Bsdf
 from geoid_core.optics.environment import preset
 from geoid_core.optics.light import Light
-from geoid_core.rendering.shade import shade
+from geoid_core.rendering.shade import shade as shade_bsdf
 from tests.synthetic import psnr
 
 CPU, SIDE = torch.device("cpu"), 48
@@ -24,6 +26,10 @@ def sphere(side):
         (torch.arange(side) + 0.5) / side * 2 - 1, 1 - (torch.arange(side) + 0.5) / side * 2, indexing="xy"
     )
     return torch.stack([(1 - y * y - z * z).clamp(min=0).sqrt(), y, z]), y * y + z * z
+
+
+def shade(materials, normals, to_eye, light):
+    return shade_bsdf(Bsdf(Materials.unpack(materials), normals, to_eye), normals, light)
 
 
 def shade_sphere(light, albedo, roughness, metallicity, side=SIDE):

@@ -7,7 +7,7 @@ import torch
 from gsplat.cuda import _torch_impl as oracle
 
 from geoid_core.errors import GeoidError
-from geoid_core.fitting.losses import ssim, ssim_plainly
+from geoid_core.fitting.ssim import ssim, ssim_plainly
 from geoid_core.maths import harmonics
 from geoid_core.splat import rasterise
 from geoid_core.splat.cpu.project import Project
@@ -47,14 +47,14 @@ def test_back_ends_match_the_plain_twin(seed, size, device):
         assert (value - expected).norm() < (1e-3 if device == "cpu" else 2e-2) * expected.norm()
 
 
-def test_pull_is_the_sum_of_each_pixels_gradient():
+def test_absgrad_is_the_sum_of_each_pixels_gradient():
     ellipsoids = Ellipsoids(
         torch.tensor([[0, 0, 0.25]], requires_grad=True), torch.eye(4)[:1], torch.full((1, 3), 0.1), torch.tensor([0.5])
     )
     result = rasterise.rasterise(ellipsoids, torch.ones(1, 1), CAMERA)
     result.image[0].sum().backward()
     slopes = [float(result.image[0].detach().diff(dim=axis).abs().sum()) for axis in (1, 0)]
-    assert result.pull()[0].tolist() == pytest.approx(slopes, rel=0.08)
+    assert result.absgrad()[0].tolist() == pytest.approx(slopes, rel=0.08)
 
 
 def test_nothing_to_draw_gives_an_empty_picture():
@@ -96,7 +96,7 @@ def test_the_cuda_calls_fit_gsplats_signatures(monkeypatch):
     assert all(projection[name] is value for name, value in zip(("means", "quats", "scales"), inputs, strict=False))
     assert (projection["viewmats"].shape, projection["Ks"].shape) == ((1, 4, 4), (1, 3, 3))
     assert (calls["isect_tiles"]["tile_width"], blending["image_height"], blending["absgrad"]) == (3, 37, True)
-    assert result.image.shape == (6, 37, 45) and result.image[5].all() and result.pull().shape == (150, 2)
+    assert result.image.shape == (6, 37, 45) and result.image[5].all() and result.absgrad().shape == (150, 2)
 
 
 def test_strips_are_the_rows_of_the_whole():

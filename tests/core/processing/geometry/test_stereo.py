@@ -13,7 +13,7 @@ from geoid_core.maths.up import estimate_up
 from geoid_core.processing.geometry.cloud import dense_cloud
 from geoid_core.processing.geometry.depth import RawDepth
 from geoid_core.processing.geometry.stereo import stereo_depth
-from geoid_core.processing.geometry.verify import Witness, verify
+from geoid_core.processing.geometry.verify import DepthView, verify
 from tests.synthetic import arc, shoot
 
 
@@ -45,7 +45,7 @@ depth.numpy().tofile(sys.argv[1])
 
 def test_other_views_reject_wrong_depth_and_reveal_the_sky(shots):
     witnesses = [
-        Witness(shot.camera, shot.photo, RawDepth(shot.depth.clone(), shot.geometry.confidence)) for shot in shots
+        DepthView(shot.camera, shot.photo, RawDepth(shot.depth.clone(), shot.geometry.confidence)) for shot in shots
     ]
     own, truth = witnesses.pop(3), shots[3].depth
     own.raw.depth[130:160, 100:140] *= 1.1

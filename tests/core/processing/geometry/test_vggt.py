@@ -11,7 +11,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import resize, resize_nearest, size_of
 from geoid_core.processing.capture.sources import read_capture
 from geoid_core.processing.geometry import vggt
-from geoid_core.processing.geometry.scene import build_scene, vggt_estimates
+from geoid_core.processing.geometry.linked_views import link_views, vggt_estimates
 from geoid_core.runtime.cache import Cache
 from geoid_core.settings import Settings
 from tests.synthetic import arc, shoot, write_capture
@@ -83,7 +83,7 @@ def test_cameras_are_refined_or_kept_and_depth_fits_them(tmp_path, given):
     shots = [shoot(camera) for camera in arc(8, 72, size=(400, 300))]
     cache = Cache(tmp_path / "cache")
     capture = read_capture(write_capture(tmp_path, shots, cameras=given), cache, 0)
-    scene = build_scene(capture, StandIn(shots, degrees=0.5), Settings(), cache, torch.device("cpu"))
+    scene = link_views(capture, StandIn(shots, degrees=0.5), Settings(), cache, torch.device("cpu"))
     shots = [shots[int(photo.name[:2])] for photo in scene.photos]
     assert turn_errors(scene.cameras, shots).max() < (1e-4 if given else 0.25)
 

@@ -18,19 +18,19 @@ from geoid_core.processing.capture.sources import FEWEST_VIEWS, Capture
 from geoid_core.processing.geometry import sparse, stereo, vggt
 from geoid_core.processing.geometry.depth import RawDepth, ViewGeometry
 from geoid_core.processing.geometry.pairs import points_seen, rank_neighbours
-from geoid_core.processing.geometry.verify import Witness, verify
+from geoid_core.processing.geometry.verify import DepthView, verify
 from geoid_core.runtime.cache import COSTLY, Arrays, Cache, each_view, weights_key
 from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.progress import say
 from geoid_core.runtime.workers import in_threads
 from geoid_core.settings import Settings
 
-WITNESSES = 8
+CHECKING_VIEWS = 8
 FEWEST_POINTS = 30
 
 
 @dataclass(frozen=True)
-class Scene:
+class LinkedViews:
     photos: list[Photo]
     """Those that have a camera."""
     cameras: list[Camera]
@@ -55,9 +55,9 @@ def load_network(settings: Settings, device: torch.device) -> vggt.Network | Non
     return None
 
 
-def build_scene(
+def link_views(
     capture: Capture, network: vggt.Network | None, settings: Settings, cache: Cache, device: torch.device
-) -> Scene:
+) -> LinkedViews:
     estimates = vggt_estimates(network, capture.photos, settings, cache, device) if network else None
     views, cameras, all_tracks = place_cameras(capture, estimates, settings.seed, cache)
     photos = [capture.photos[view] for view in views]
@@ -89,7 +89,9 @@ def build_scene(
     neighbours = rank_neighbours(cameras, overlap, best_degrees=6)
 
     def check(view: int) -> Arrays:
-        own, *others = (Witness(cameras[v], thumbnails[v], raw[v]) for v in (view, *neighbours[view][:WITNESSES]))
+        own, *others = (
+            DepthView(cameras[v], thumbnails[v], raw[v]) for v in (view, *neighbours[view][:CHECKING_VIEWS])
+        )
         checked, keep = verify(own, others), photos[view].mask(size_of(own.raw.depth))
         return {"depth": checked.depth * keep, "confidence": checked.confidence * keep, "sky": checked.sky}
 
@@ -99,7 +101,7 @@ def build_scene(
         partial(in_photo_threads, check),
         lambda a: ViewGeometry(**a),
     )
-    return Scene(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out, left_out)
+    return LinkedViews(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out, left_out)
 
 
 def vggt_estimates(

@@ -1,4 +1,4 @@
-"""glTF's metallic-roughness BRDF: GGX with Schlick's Fresnel term, over a Lambertian base."""
+"""The GGX microfacet lobe: its terms, and its integral over the hemisphere."""
 
 import math
 from functools import cache
@@ -10,8 +10,6 @@ from jaxtyping import Float
 from torch import Tensor
 
 from geoid_core.imaging import Planes, sample
-
-DIELECTRIC_F0 = 0.04
 
 
 class Lobe(NamedTuple):

@@ -1,0 +1,130 @@
+"""The G-buffer: every channel of the Gaussians, blended into one camera's pixels in a single pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from geoid_core.imaging import Plane, Planes, Rgb
+from geoid_core.maths.camera import Camera, transform
+from geoid_core.maths.materials import CHANNELS, Maps, Materials
+from geoid_core.maths.rays import pinhole_rays, world_rays
+from geoid_core.maths.rotations import z_axis
+from geoid_core.splat.gaussians import Gaussians
+from geoid_core.splat.rasterise import rasterise
+
+MATERIAL_PLANES, GEOMETRY_PLANES = 5, 6
+SOLID = 0.5
+"""A pixel of more coverage than this shows a surface."""
+GRAZING = 0.06
+"""A share of the depth. Where the blended plane is met further than this from the centres, the ray only grazes it."""
+
+
+class Geometry(NamedTuple):
+    """In the camera's frame. Each is multiplied by the coverage."""
+
+    normal: Float[Tensor, "3 height width"]
+    plane_distance: Float[Tensor, "1 height width"]
+    """From the camera to the plane of the discs."""
+    centre_depth: Float[Tensor, "1 height width"]
+    coverage: Float[Tensor, "1 height width"]
+
+    @staticmethod
+    def unpack(planes: Planes) -> "Geometry":
+        return Geometry(*planes.split([3, 1, 1, 1]))
+
+    def depth(self, rays: Rgb) -> Plane:
+        """Where each ray meets the blended plane (Chen et al. 2024), or the centres' depth where it grazes that."""
+        centres = self.centre_depth / self.coverage.clamp(min=1e-6)
+        on_plane = self.plane_distance / -(self.normal * rays).sum(0).clamp(max=-1e-6)
+        return torch.where((on_plane - centres).abs() < GRAZING * centres, on_plane, centres)[0]
+
+
+@dataclass(frozen=True)
+class GBuffer:
+    """The fields are multiplied by the coverage, as blending leaves them. The properties divide that out."""
+
+    camera: Camera
+    colour: Planes
+    """The captured colour, or the features that were drawn in its place."""
+    blended_materials: Maps
+    blended_geometry: Float[Tensor, "6 height width"]
+    absgrad: Callable[[], Float[Tensor, "splats 2"]] | None = None
+    """See `Rasterised`."""
+
+    @staticmethod
+    def from_strips(strips: Sequence["GBuffer"], camera: Camera) -> "GBuffer":
+        return GBuffer(
+            camera,
+            torch.cat([strip.colour for strip in strips], 1),
+            torch.cat([strip.blended_materials for strip in strips], 1),
+            torch.cat([strip.blended_geometry for strip in strips], 1),
+        )
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        return Geometry.unpack(self.blended_geometry)
+
+    @property
+    def coverage(self) -> Float[Tensor, "1 height width"]:
+        return self.geometry.coverage
+
+    @cached_property
+    def maps(self) -> Maps:
+        return (self.blended_materials / self.coverage.clamp(min=1e-6)).clamp(0, 1)
+
+    @property
+    def materials(self) -> Materials:
+        return Materials.unpack(self.maps)
+
+    @cached_property
+    def normals(self) -> Rgb:
+        """In the world's frame, towards the camera."""
+        blended = self.geometry.normal
+        local = blended * blended.square().sum(0).clamp(min=1e-20).rsqrt()
+        return (local.new_tensor(self.camera.world_from_camera[:3, :3]) @ local.flatten(1)).view_as(local)
+
+    @cached_property
+    def depth(self) -> Plane:
+        return self.geometry.depth(pinhole_rays(self.camera, self.colour.device))
+
+    @property
+    def solid_depth(self) -> Plane:
+        """0 where there is no surface."""
+        return torch.where(self.coverage[0] > SOLID, self.depth, 0)
+
+    @cached_property
+    def rays(self) -> Rgb:
+        """In the world's frame, one unit of depth long."""
+        return world_rays(self.camera, self.colour.device)
+
+    @cached_property
+    def positions(self) -> Rgb:
+        return self.rays.new_tensor(self.camera.position)[:, None, None] + self.rays * self.depth
+
+    def picture(self, channel: str) -> Rgb:
+        """A material channel, or "normal" as n / 2 + 1 / 2. Black where nothing is."""
+        planes = self.normals / 2 + 0.5 if channel == "normal" else self.maps[CHANNELS[channel]]
+        return (planes * (20 * self.coverage).clamp(max=1)).expand(3, -1, -1)
+
+
+def draw(
+    gaussians: Gaussians,
+    camera: Camera,
+    features: Float[Tensor, "splats planes"] | None = None,
+    rows: slice = slice(None),
+) -> GBuffer:
+    """These rows of the camera's picture. `features`, of any width, stand in for the captured colour."""
+    features = gaussians.colours_from(camera) if features is None else features
+    centres = transform(camera.camera_from_world, gaussians.means)
+    normals = z_axis(gaussians.quats) @ centres.new_tensor(camera.world_from_camera[:3, :3])
+    offsets = (normals * centres).sum(1, keepdim=True)
+    towards_the_camera = normals * -offsets.detach().sign()
+    packed = torch.cat([features, gaussians.materials, towards_the_camera, offsets.abs(), centres[:, 2:]], 1)
+    image, absgrad = rasterise(gaussians.ellipsoids, packed, camera, rows)
+    colour, materials, geometry = image.split([features.shape[1], MATERIAL_PLANES, GEOMETRY_PLANES])
+    return GBuffer(camera.strip(rows), colour, materials, geometry, absgrad)

@@ -23,8 +23,7 @@ from geoid_core.processing.consensus import passes
 from geoid_core.processing.consensus.metrics import measure
 from geoid_core.processing.geometry.linked_views import LinkedViews, link_views, load_network
 from geoid_core.processing.predictors.given_maps import GivenMaps
-from geoid_core.processing.predictors.loading import load_model
-from geoid_core.processing.predictors.sampler import Sampler
+from geoid_core.processing.predictors.loading import load_predictor
 from geoid_core.runtime.cache import Cache
 from geoid_core.runtime.devices import own_device
 from geoid_core.runtime.per_view import PerView
@@ -90,9 +89,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cache = Cache(Path(folder))
         capture = read_capture(args.capture, cache, settings.video_frames)
-        model = load_model(settings, device)
-        source = Sampler(model, settings.seed, Team()) if model else GivenMaps(Path(args.maps), capture.photos)
-        reference = args.reference and GivenMaps(args.reference, capture.photos)
+        predictor = load_predictor(settings, device, Team())
+        model = predictor.guidable
+        reference = args.reference and GivenMaps(args.reference)
         whole = link_views(capture, load_network(settings, device), settings, cache, device)
         counts = sorted({min(count, len(whole.photos)) for count in args.views})
 
@@ -100,16 +99,16 @@ def main() -> None:
         rows.append("|---" * 9 + "|")
         for count in counts:
             linked = first_views(whole, count)
-            base = passes.predict(source, linked, cache)
+            base = passes.Prediction(linked, predictor.predict(linked.photos, cache))
             results = {}
             for name, changes in (
                 METHODS | (ABLATIONS if count == counts[-1] and not args.no_ablations else {})
             ).items():
                 if model or not name.startswith("paper"):
-                    result, _ = passes.make_consistent(source, base, replace(settings, **changes), cache)
+                    result, _ = passes.make_consistent(model, base, replace(settings, **changes), cache)
                     results[name] = result.thumbnails()
-            if isinstance(source, Sampler) and count == counts[-1]:
-                guided = passes.guide_by_fusion(source, base, settings.guidance_window, cache)
+            if model and count == counts[-1]:
+                guided = passes.guide_by_fusion(model, base, settings.guidance_window, cache)
                 results["full, guidance alone"] = guided.thumbnails()
             if settings.predictor == "marigold" and count == counts[-1]:
                 exponents = torch.tensor([1, 1, 1, *[1 / settings.material_gamma] * 2])[:, None, None]
@@ -117,7 +116,7 @@ def main() -> None:
             for name, maps in results.items():
                 figures = measure(maps, linked.held_out, list(CHANNELS))
                 cells = [f"{figures[channel].mad:.4f}" if figures else "–" for channel in CHANNELS]
-                scores = accuracy(maps, reference.of(linked.photos), linked) if reference else []
+                scores = accuracy(maps, reference.predict(linked.photos), linked) if reference else []
                 cells += [f"{score:.{3 if index else 1}f}" for index, score in enumerate(scores)] or ["–"] * 4
                 rows.append(f"| {count} | {name} | {' | '.join(cells)} |")
     print("\n".join(rows))

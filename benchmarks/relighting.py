@@ -20,9 +20,7 @@ def main() -> None:
     stage = Stage.open(args.config)
     cameras = [camera.resized((400, 300)) for camera in stage.cameras[:10]]
     stage.render(cameras[0], look).rgb.cpu()
-    print(
-        f"loading to the first relit frame: {time.perf_counter() - start:.1f} s, {len(stage.scene.gaussians):,} Gaussians"
-    )
+    print(f"loading to a relit frame: {time.perf_counter() - start:.1f} s, {len(stage.scene.gaussians):,} Gaussians")
 
     hits = filter(None, (stage.pick(camera.position, camera.world_from_camera[:3, 2]) for camera in cameras))
     edits = [Edit(selection=(Region(point=hit.point, material=hit.material),), colour=(0.2, 0.4, 0.8)) for hit in hits]

@@ -58,7 +58,7 @@ def main() -> None:
             photos, tracks = shared = shared or found  # both are measured on the views that they share
             with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:  # so that the peak memory is its own
                 seconds, memory = fresh.submit(timed, data, output).result()
-            figures = measure(GivenMaps(output, photos).of(photos), tracks, list(CHANNELS))
+            figures = measure(GivenMaps(output).predict(photos), tracks, list(CHANNELS))
             mads = " | ".join(f"{figure.mad:.4f}" for figure in figures.values())
             print(f"| {len(frames[::stride])} | {seconds:.0f} | {memory:.2f} | {mads} |", flush=True)
 

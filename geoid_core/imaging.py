@@ -42,6 +42,11 @@ def same_shape(a: Size, b: Size) -> bool:
 def resize(image: Planes, size: Size) -> Planes:
     if size == size_of(image):
         return image
+    if image.dtype == torch.half:  # too large for single precision, so one plane at a time
+        resized = image.new_empty(len(image), size[1], size[0])
+        for index, plane in enumerate(image.split(1)):
+            resized[index] = resize(plane.float(), size)[0]
+        return resized
     shrinks = size[0] < image.shape[2] or size[1] < image.shape[1]
     return F.interpolate(image[None], size[::-1], mode="bilinear", antialias=shrinks)[0]
 

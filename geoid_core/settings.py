@@ -75,14 +75,15 @@ def _plain(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def load_settings(config: str) -> Settings:
+def load_settings(config: str | os.PathLike[str]) -> Settings:
     """`config` is the name of a preset or the path of a YAML file."""
+    config = os.fspath(config)
     if Path(config).is_file():
         text = Path(config).read_bytes()
     else:
         presets = {Path(f.name).stem: f for f in files("geoid_configs").iterdir() if f.name.endswith(".yaml")}
         if config not in presets:
-            raise GeoidError(f"--config {config} is neither a file nor a preset ({', '.join(sorted(presets))}).")
+            raise GeoidError(f"{config} is neither a file nor a preset ({', '.join(sorted(presets))}).")
         text = presets[config].read_bytes()
     try:
         changes = yaml.safe_load(text) or {}

@@ -59,6 +59,11 @@ class Stage:
         """The same cameras in the model's frame, which is the viewer's."""
         return self.scene.cameras
 
+    @property
+    def up(self) -> np.ndarray:
+        """The dataset's up direction, as it was at training."""
+        return self.scene.frame.rotation[2]
+
     def saved_look(self) -> Look:
         """The light and the edits as the viewer left them."""
         file = self.folder / LOOK_FILE

@@ -1,12 +1,13 @@
 """How every command fails: one line with the cause, and an exit status that is not zero."""
 
 import os
+import shlex
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from geoid_core.errors import GeoidError, WouldOverwrite
+from geoid_core.errors import GeoidError, NotProcessed
 from geoid_core.runtime.progress import printable
 
 
@@ -25,10 +26,19 @@ def one_line_failures() -> Iterator[None]:
 
 
 def cause_of(error: Exception) -> str:
-    """In one line."""
+    """In one line, with the core's advice spelled as flags."""
+    if isinstance(error, NotProcessed):
+        return f"{error} Run: {shlex.join(['ns-process-data', 'geoid', '--data', str(error.capture)])}"
+    if isinstance(error, GeoidError) and error.try_with:
+        return f"{error.cause} Try {shlex.join(as_flags(error.try_with))}."
     cause = " ".join(str(error).splitlines())
-    if isinstance(error, WouldOverwrite):
-        return f"{cause} Write somewhere else, or add --overwrite."
     if isinstance(error, GeoidError | OSError):
         return cause
     return f"{type(error).__name__}: {cause} (set GEOID_DEBUG=1 for the traceback)"
+
+
+def as_flags(options: Mapping[str, object]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        words += [f"--{name.replace('_', '-')}"] + ([] if value is True else [str(value)])
+    return words

@@ -1,15 +1,20 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
+import pillow_heif
 import pytest
 import torch
 from hypothesis import settings
 
 from geoid_core.stage import Stage
-from tests.commands import ns_train
+from geoid_core.training import train
 from tests.synthetic import arc, shoot, write_capture, write_dataset
 
+pillow_heif.register_heif_opener()  # to write test photos
+# A shell ignores Ctrl-C in its background jobs, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.pop("GEOID_DEBUG", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -44,15 +49,13 @@ def orbit_dataset(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _run(orbit_dataset, tmp_path_factory):
-    output = tmp_path_factory.mktemp("runs")
-    ns_train(output, "--data", orbit_dataset, "--max-num-iterations", 500, "--pipeline.model.most-gaussians", 9000)
-    return next(output.rglob("config.yml"))
+    return train(orbit_dataset, tmp_path_factory.mktemp("run"), 500, most_gaussians=9000).folder
 
 
 @pytest.fixture
 def run(_run, tmp_path):
-    """The config.yml of a copy of a finished `ns-train geoid-splat`."""
-    return shutil.copytree(_run.parent, tmp_path / "run") / "config.yml"
+    """What --load-config takes, for a copy of a finished run."""
+    return shutil.copytree(_run, tmp_path / "run") / "config.yml"
 
 
 @pytest.fixture(scope="session")

@@ -34,12 +34,8 @@ class Shot:
 
 
 def look_at(eye, target=(0, 0, 0.25), size=(160, 120), **lens):
-    forward = np.subtract(target, eye, dtype=float)
-    right = np.cross(forward, [0, 0, 1])
-    axes = np.column_stack([right, np.cross(forward, right), forward])
-    pose = np.vstack([np.column_stack([axes / np.linalg.norm(axes, axis=0), eye]), [0, 0, 0, 1]])
     focal = 0.9 * max(size)
-    return replace(Camera(*size, focal, focal, size[0] / 2, size[1] / 2, pose), **lens)
+    return replace(Camera.looking_at(target, eye, [0, 0, 1], size), **{"fx": focal, "fy": focal} | lens)
 
 
 def arc(count, degrees=90, **options):

@@ -30,7 +30,7 @@ def claim(folder: Path) -> Iterator[Path]:
     """Hold the folder against other runs, and yield the place for the cache."""
     taken = folder.is_file() or any(path.name not in (".DS_Store", "Thumbs.db") for path in folder.glob("*"))
     if taken and not is_ours(folder):
-        raise GeoidError(f"{folder} exists and was not made by Geo-ID. Choose another --output-dir.")
+        raise GeoidError(f"{folder} exists and was not made by Geo-ID. Choose another output folder.")
     state, was_there = folder / STATE, folder.exists()
     if link := next((path for path in (state, *state.rglob("*")) if path.is_symlink()), None):
         raise GeoidError(f"{link} is a link, which could lead outside the output folder. Remove it.")
@@ -38,7 +38,7 @@ def claim(folder: Path) -> Iterator[Path]:
     try:
         lock = FileLock(state / "lock").acquire(blocking=False)
     except Timeout:
-        raise GeoidError(f"Another run is writing {folder}. Wait for it, or choose another --output-dir.") from None
+        raise GeoidError(f"Another run is writing {folder}. Wait for it, or choose another output folder.") from None
     try:
         with lock:
             yield state / "cache"
@@ -59,7 +59,7 @@ def refuse_another_source(folder: Path, data: Path) -> None:
     record = folder / STATE / "source"
     if (folder / INDEX).exists() and record.exists() and not made_from(folder, data):
         earlier = os.fsdecode(record.read_bytes())
-        raise GeoidError(f"{folder} holds the dataset of {earlier}. Give an --output-dir for this one.")
+        raise GeoidError(f"{folder} holds the dataset of {earlier}. Choose another output folder for this one.")
     with atomic(record) as partial:
         partial.write_bytes(_source_name(data))
 
@@ -72,7 +72,7 @@ def refuse_inputs_inside(folder: Path, inputs: Iterable[Path]) -> None:
     root = folder.resolve()
     for path in map(Path.resolve, inputs):
         if path.is_relative_to(root) and not path.is_relative_to(root / STATE):
-            raise GeoidError(f"The input {path} is inside the output folder. Choose another --output-dir.")
+            raise GeoidError(f"The input {path} is inside the output folder. Choose another output folder.")
 
 
 def refuse_hand_edits(folder: Path) -> None:

@@ -44,4 +44,4 @@ class Manifest:
 
 def refuse_outside(folder: Path, names: Iterable[str]) -> None:
     if outside := [name for name in names if not (folder / name).resolve().is_relative_to(folder.resolve())]:
-        raise GeoidError(f"These would lead outside {folder}: {listed(outside)}. Choose another --output-dir.")
+        raise GeoidError(f"These would lead outside {folder}: {listed(outside)}. Choose another output folder.")

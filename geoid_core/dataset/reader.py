@@ -1,7 +1,6 @@
 """Opens a dataset with material maps: one of ours, or any Nerfstudio dataset whose frames name them."""
 
 import json
-import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +11,11 @@ from jaxtyping import Float
 
 from geoid_core.dataset.folder import INDEX, is_ours, made_from
 from geoid_core.dataset.splits import HELD_OUT_SHARE, Splits, held_out_frames, read_splits, training_frames
-from geoid_core.errors import GeoidError
+from geoid_core.errors import GeoidError, NotProcessed
 from geoid_core.imaging import same_shape
+from geoid_core.io.json_files import Json
 from geoid_core.io.photos import open_image
-from geoid_core.io.transforms_json import Json, frame_camera, read_transforms, relative_path
+from geoid_core.io.transforms_json import frame_camera, read_transforms, relative_path
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.materials import CHANNELS
 from geoid_core.maths.up import estimate_up
@@ -59,11 +59,11 @@ def find_dataset(path: Path | None) -> Path:
         found = {file for pattern in patterns for file in Path().glob(pattern) if is_ours(file.parent)}
         if len(found) != 1:
             there = listed(str(file.parent) for file in found) or "none"
-            raise GeoidError(f"Name a dataset with --data. Processed datasets in this folder: {there}.")
+            raise GeoidError(f"Name the data to train on. Processed datasets in this folder: {there}.")
         return found.pop().resolve()
     if path.is_file() and path.suffix.lower() != ".json":  # a video, whose dataset is beside it
         if not made_from(path.parent / "geoid", path):
-            raise _no_maps(path)
+            raise NotProcessed(path)
         path = path.parent / "geoid"
     for file in (path, path / "geoid" / INDEX, path / INDEX):
         if file.is_file():
@@ -72,7 +72,7 @@ def find_dataset(path: Path | None) -> Path:
         raise GeoidError(f"{path} does not exist.")
     if is_ours(path) or is_ours(path / "geoid"):
         raise GeoidError(f"Processing of {path} did not finish. Run the same command again; it goes on from there.")
-    raise _no_maps(path)
+    raise NotProcessed(path)
 
 
 def read_dataset(path: Path | None) -> Dataset:
@@ -83,7 +83,7 @@ def read_dataset(path: Path | None) -> Dataset:
         raise GeoidError(f"{index} has format version {about['format_version']}. Update Geo-ID to open it.")
     channels = [c for c in CHANNELS if any(frame.get(f"{c}_file_path") for frame in transforms["frames"])]
     if not channels:
-        raise _no_maps(path or index)
+        raise NotProcessed(path or index)
 
     def file(entries: Json, key: str) -> Path | None:
         if not entries.get(key):
@@ -117,8 +117,3 @@ def _direction(up: object, index: Path) -> Float[np.ndarray, "3"]:
     raise GeoidError(
         f'"up" in {index} must be three numbers, not all zero; it is {json.dumps(up)}. Remove it to have it estimated.'
     )
-
-
-def _no_maps(path: Path) -> GeoidError:
-    command = shlex.join(["ns-process-data", "geoid", "--data", str(path)])
-    return GeoidError(f"{path} has no material maps. Make them with: {command}")

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from geoid_core.errors import GeoidError
+from geoid_core.io.json_files import Json
 from geoid_core.io.photos import locate_photo
-from geoid_core.io.transforms_json import Json
 from geoid_core.runtime.progress import listed, warn
 
 Splits = dict[str, list[Path]]

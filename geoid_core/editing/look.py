@@ -1,13 +1,14 @@
 """The light and the edits, and the file that keeps them. Positions are in the dataset's frame."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from geoid_core.errors import GeoidError
-from geoid_core.io.transforms_json import read_json
-from geoid_core.runtime.files import atomic
+from geoid_core.io.json_files import read_json
+from geoid_core.runtime.files import AnyPath, atomic
 
 FORMAT_VERSION = 2
 """Every file of version 1 is one of version 2 as it stands."""
@@ -30,7 +31,10 @@ class Record(BaseModel):
 
     def but(self: R, **changes: object) -> R:
         """A copy with other values for these fields."""
-        return type(self)(**dict(self) | changes)
+        try:
+            return type(self)(**dict(self) | changes)
+        except ValidationError as error:
+            raise GeoidError(_first_problem(error)) from error
 
 
 class Box(Record):
@@ -96,6 +100,11 @@ class Lighting(Record):
     up: Vector | None = None
     """In place of the dataset's."""
 
+    @field_validator("env_map", mode="before")
+    @classmethod
+    def _takes_a_path(cls, env_map: object) -> object:
+        return os.fspath(env_map) if isinstance(env_map, os.PathLike) else env_map
+
     @field_validator("up")
     @classmethod
     def _has_a_direction(cls, up: Vector | None) -> Vector | None:
@@ -112,16 +121,20 @@ class Crop(Record):
 
 
 class Look(Record):
+    """All that is done to a scene to make a picture of it. The default is the scene as it was captured."""
+
     format_version: int = FORMAT_VERSION
     light: Lighting = Lighting()
     edits: tuple[Edit, ...] = ()
     crop: Crop | None = None
 
     def lit(self, **changes: object) -> "Look":
-        try:
-            return self.but(light=Lighting.model_validate(dict(self.light) | changes))
-        except ValidationError as error:
-            raise GeoidError(_first_problem(error)) from error
+        """A copy with other values for these fields of its light."""
+        return self.but(light=self.light.but(**changes))
+
+    def edited(self, *selection: Region | Wedge | Invert, **changes: object) -> "Look":
+        """A copy with one more edit: a `colour`, `roughness` or `metallicity` for what these steps select."""
+        return self.but(edits=(*self.edits, Edit(selection=selection).but(**changes)))
 
     def seen_from(self, folder: Path) -> "Look":
         """With its panorama, if that is a file, named from `folder`."""
@@ -129,8 +142,9 @@ class Look(Record):
         return self if name is None or name in PRESETS else self.lit(env_map=(folder / name).as_posix())
 
 
-def read_look(path: Path) -> Look:
-    content = read_json(path)
+def read_look(path: AnyPath) -> Look:
+    """A panorama's path stays as it is written. `Look.seen_from` ties it to the file's folder."""
+    content = read_json(Path(path))
     if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
         raise GeoidError(f"{path} has format version {version}. Update Geo-ID to open it.")
     try:
@@ -139,8 +153,8 @@ def read_look(path: Path) -> Look:
         raise GeoidError(f"In {path}, {_first_problem(error)}") from error
 
 
-def write_look(look: Look, path: Path) -> None:
-    with atomic(path) as partial:
+def write_look(look: Look, path: AnyPath) -> None:
+    with atomic(Path(path)) as partial:
         partial.write_text(look.model_dump_json(indent=1, exclude_none=True), encoding="utf-8")
 
 

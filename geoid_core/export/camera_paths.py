@@ -12,8 +12,9 @@ from scipy.spatial.transform import Rotation
 from geoid_core.editing.boxes import box_from_model
 from geoid_core.editing.look import Crop
 from geoid_core.errors import GeoidError
+from geoid_core.io.json_files import read_json
 from geoid_core.io.photos import locate_photo, open_image
-from geoid_core.io.transforms_json import frame_camera, read_json, read_transforms, relative_path
+from geoid_core.io.transforms_json import frame_camera, read_transforms, relative_path
 from geoid_core.maths.camera import FLIP_YZ, Camera
 from geoid_core.maths.rotations import Similarity
 
@@ -63,10 +64,7 @@ def turntable(cameras: Sequence[Camera], frames: int, upright_from_model: np.nda
     path = {}
     for index, angle in enumerate(_sweep(np.arctan2(positions[:, 1], positions[:, 0]), frames)):
         eye = np.array([radius * math.cos(angle), radius * math.sin(angle), height])
-        forward, right = -eye / np.linalg.norm(eye), np.array([-math.sin(angle), math.cos(angle), 0])
-        pose = np.vstack(
-            [upright_from_model.T @ np.column_stack([right, np.cross(forward, right), forward, eye]), [0, 0, 0, 1]]
-        )
+        pose = Camera.looking_at([0, 0, 0], upright_from_model.T @ eye, upright_from_model[2]).world_from_camera
         path[f"{index:05}"] = replace(first, cx=first.width / 2, cy=first.height / 2, world_from_camera=pose)
     return path
 

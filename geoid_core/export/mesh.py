@@ -1,6 +1,5 @@
 """A GLB with one mesh and its glTF metallic-roughness textures."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,12 @@ import torch
 
 from geoid_core.editing.look import Look
 from geoid_core.errors import GeoidError
+from geoid_core.export.destination import check_destination
 from geoid_core.export.frames import Y_UP, FrameName, export_from_model, is_far_from_the_origin
 from geoid_core.export.texture import bake_texture
 from geoid_core.imaging import scaled_to, to_pil
-from geoid_core.runtime.files import atomic
+from geoid_core.maths.materials import Materials
+from geoid_core.runtime.files import AnyPath, atomic
 from geoid_core.runtime.progress import say
 from geoid_core.scene.extent import spread_cameras
 from geoid_core.scene.surface import drop_small_components, fuse_surface
@@ -19,24 +20,30 @@ from geoid_core.stage import Stage
 
 VOXEL, REACH = 1 / 220, 3.5
 """In units of the subject's distance."""
-Box = tuple[float, float, float, float, float, float]
+Bounds = tuple[float, float, float, float, float, float]
 
 
 def export_mesh(
     stage: Stage,
     look: Look,
-    path: Path,
+    path: AnyPath,
     frame: FrameName = "upright",
     faces: int = 60_000,
     texture_size: int = 2048,
-    crop: Box | None = None,
+    crop: Bounds | None = None,
+    *,
+    overwrite: bool = False,
 ) -> int:
-    """`crop` is the lowest and then the highest corner of a box, in the file's frame. Returns the number of faces."""
+    """Writes a GLB with the look's materials, and returns the number of faces.
+
+    `crop` is the lowest and then the highest corner of a box, in the file's frame.
+    """
     import trimesh
     import xatlas
 
+    path = check_destination(path, ".glb", overwrite=overwrite)
     if not (100 <= faces <= 2_000_000 and 64 <= texture_size <= 4096):
-        raise GeoidError("--faces must be between 100 and 2000000, and --texture-size between 64 and 4096.")
+        raise GeoidError("A mesh may have 100 to 2,000,000 faces, and textures of 64 to 4,096 pixels a side.")
     gaussians, moved = stage.editor.subject(look), export_from_model(stage, look, frame, Y_UP)
     cameras = [c.resized(scaled_to(c.size, min(max(*c.size, 800), 1600))) for c in spread_cameras(stage.cameras, 1600)]
     say("Fusing and simplifying the surface.")
@@ -64,10 +71,11 @@ def export_mesh(
         gaussians, cameras, vertices, torch.tensor(triangles.astype(int)), torch.tensor(uv), texture_size
     )
 
+    albedo, roughness, metallicity = Materials.unpack(maps)
     material = trimesh.visual.material.PBRMaterial(
         name="geoid",
-        baseColorTexture=to_pil(maps[:3]),
-        metallicRoughnessTexture=to_pil(torch.cat([torch.ones_like(maps[:1]), maps[3:]])),
+        baseColorTexture=to_pil(albedo),
+        metallicRoughnessTexture=to_pil(torch.cat([torch.ones_like(roughness), roughness, metallicity])),
         metallicFactor=1.0,
         roughnessFactor=1.0,
         doubleSided=True,

@@ -1,7 +1,6 @@
 """A standard 3D Gaussian PLY with material properties, and optionally a new look baked into its colours."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,11 +8,13 @@ import torch.nn.functional as F
 
 from geoid_core.editing.look import Crop, Look
 from geoid_core.errors import GeoidError
+from geoid_core.export.destination import check_destination
 from geoid_core.export.frames import Y_DOWN, FrameName, export_from_model, is_far_from_the_origin
 from geoid_core.fitting.trainer import view_for_step
 from geoid_core.io.ply import write_ply
 from geoid_core.maths import harmonics
 from geoid_core.maths.rotations import z_axis
+from geoid_core.runtime.files import AnyPath
 from geoid_core.runtime.progress import track, warn
 from geoid_core.scene.extent import spread_cameras
 from geoid_core.splat.gaussians import Gaussians
@@ -24,8 +25,11 @@ FORMAT_VERSION = 1
 BAKE_STEPS = 500
 
 
-def export_splat(stage: Stage, look: Look, path: Path, frame: FrameName = "upright") -> int:
-    """Returns the number of Gaussians."""
+def export_splat(
+    stage: Stage, look: Look, path: AnyPath, frame: FrameName = "upright", *, overwrite: bool = False
+) -> int:
+    """Writes a PLY, with the look's light baked into its colours if it has one. Returns the number of Gaussians."""
+    path = check_destination(path, ".ply", overwrite=overwrite)
     moved = export_from_model(stage, look, frame, Y_DOWN)
     if not len(stage.editor.subject(look) if look.light.env_map else stage.editor.shown(look)):
         raise GeoidError("There is nothing to export inside the crop.")
@@ -63,7 +67,7 @@ def bake(stage: Stage, look: Look) -> Gaussians:
         gbuffer, rgb = stage.render(camera, on_black)
         targets.append((rgb.half().cpu(), gbuffer.coverage[0].cpu() > 0.02))
 
-    colours = gaussians.materials[:, :3].clone().requires_grad_()
+    colours = gaussians.material.albedo.clone().requires_grad_()
     rest = torch.zeros_like(gaussians.colour_rest).requires_grad_()
     baked = replace(gaussians, colours=colours, colour_rest=rest)
     optimiser = torch.optim.Adam([{"params": [colours], "lr": 0.03}, {"params": [rest], "lr": 0.004}], eps=1e-12)

@@ -86,7 +86,7 @@ class Losses:
     def _unevenness(self, geometry: Geometry, rays: Rgb) -> Tensor:
         """How far the discs turn from the surface that their depth describes.
 
-        Blended, their normals are shorter than coverage wherever they disagree, so this aligns them with each other too.
+        Blended, their normals are shorter than coverage wherever they disagree, so this also aligns the discs.
         """
         depth = geometry.depth(rays)
         points = rays * depth

@@ -5,9 +5,9 @@ import io
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-import pillow_heif
 import torch
 from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps
 
@@ -15,14 +15,11 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import Mask, Rgb, Size, fitted_in, from_pil, same_shape, to_pil
 from geoid_core.io.transforms_json import relative_path
 
-pillow_heif.register_heif_opener()
-
 LOSSLESS_SUFFIXES = {".png", ".tif", ".tiff", ".bmp"}
 SUFFIXES = LOSSLESS_SUFFIXES | {".jpg", ".jpeg", ".heic", ".heif", ".webp", ".avif"}
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
 """What the decoders raise for a damaged file."""
 MOST_PIXELS = 120_000_000
-Image.MAX_IMAGE_PIXELS = MOST_PIXELS
 
 BYTES_A_PIXEL = 24
 """What it takes at most to decode a photo, convert its colours and resize it."""
@@ -110,6 +107,7 @@ class Photo:
 
 
 def open_image(path: Path) -> Image.Image:
+    _prepare_pillow()
     try:
         image = Image.open(path)
         if image.width * image.height <= MOST_PIXELS:
@@ -158,6 +156,16 @@ def locate_photo(folder: Path, written: str) -> Path | None:
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+@cache
+def _prepare_pillow() -> None:
+    """At the first photo and not on import, because Pillow has these only as settings of the whole process."""
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    if Image.MAX_IMAGE_PIXELS is not None:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
 
 
 def _hidden_pixels(image: Image.Image) -> Image.Image | None:

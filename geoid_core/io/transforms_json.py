@@ -1,30 +1,17 @@
 """Cameras as Nerfstudio's transforms.json holds them."""
 
-import json
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Size
+from geoid_core.io.json_files import Json, read_json
 from geoid_core.maths.camera import FLIP_YZ, Camera
-
-Json = dict[str, Any]
 
 _PERSPECTIVE = {"SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV"}
 _DISTORTION = ("k1", "k2", "p1", "p2", "k3")
-
-
-def read_json(path: Path) -> Json:
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise GeoidError(f"{path} is not valid JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise GeoidError(f"{path} must hold one JSON object.")
-    return content
 
 
 def read_transforms(path: Path) -> Json:

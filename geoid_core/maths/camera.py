@@ -1,12 +1,15 @@
 """A perspective camera with OpenCV's axes (x right, y down, z forward) and lens distortion."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
 from torch import Tensor
 
+from geoid_core.errors import GeoidError
 from geoid_core.imaging import Plane, Planes, Size, pixel_centres, sample, size_of, strips
 
 Points = Float[Tensor, "*points 3"]
@@ -58,6 +61,21 @@ class Camera:
     def to_vector(self) -> Float[Tensor, "27"]:
         lens = self.width, self.height, self.fx, self.fy, self.cx, self.cy, *self.distortion
         return torch.tensor([*lens, *self.world_from_camera.flat], dtype=torch.float64)
+
+    @staticmethod
+    def looking_at(
+        target: ArrayLike, eye: ArrayLike, up: ArrayLike, size: Size = (1280, 720), fov: float = 50
+    ) -> "Camera":
+        """A level pinhole, with a vertical field of view in degrees."""
+        forward = np.subtract(target, eye, dtype=float)
+        right = np.cross(forward, np.asarray(up, float))
+        if not right.any():
+            raise GeoidError("A level camera cannot look straight up or down, nor at its own position.")
+        axes = np.column_stack([right, np.cross(forward, right), forward])
+        world_from_camera = np.eye(4)
+        world_from_camera[:3] = np.column_stack([axes / np.linalg.norm(axes, axis=0), np.asarray(eye, float)])
+        focal = size[1] / 2 / math.tan(math.radians(fov) / 2)
+        return Camera(*size, focal, focal, size[0] / 2, size[1] / 2, world_from_camera)
 
     @staticmethod
     def from_vector(vector: Float[Tensor, "27"]) -> "Camera":

@@ -37,7 +37,7 @@ def enlarge_maps(maps: Maps, guide: Guide, rows: slice = slice(None)) -> Maps:
     What is enlarged is albedo over photo, which is only the light and so is smooth; the photo gives the texture back.
     """
     if maps.shape[-1] >= guide.size[0]:
-        return resize(maps, guide.size)[:, rows]
+        return resize(maps, guide.size)[:, rows].float()
     small = to_additive(maps)
     small[:3] -= torch.log(guide.shrunk(size_of(maps)) + SRGB_OFFSET)
     large = enlarge(small, guide, rows)

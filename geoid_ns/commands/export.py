@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from geoid_core.errors import GeoidError, WouldOverwrite
 from geoid_core.runtime.progress import say
 from geoid_ns.commands.look_options import LightOptions, SceneOptions
 from geoid_ns.failures import one_line_failures
@@ -19,12 +18,6 @@ class Destination:
     overwrite: bool = False
     """Replace the file if it exists."""
 
-    def check(self, suffix: str) -> None:
-        if self.output.suffix.lower() != suffix:
-            raise GeoidError(f"--output must end in {suffix}.")
-        if self.output.exists() and not self.overwrite:
-            raise WouldOverwrite(f"{self.output} exists.")
-
 
 @dataclass(kw_only=True)
 class Splat(LightOptions, Destination):
@@ -34,8 +27,7 @@ class Splat(LightOptions, Destination):
         with one_line_failures():
             from geoid_core.export.splat import export_splat
 
-            self.check(".ply")
-            count = export_splat(*self.open(), self.output, self.frame)
+            count = export_splat(*self.open(), self.output, self.frame, overwrite=self.overwrite)
             say(f"Wrote {count:,} Gaussians to {self.output}")
 
 
@@ -52,6 +44,13 @@ class Mesh(SceneOptions, Destination):
         with one_line_failures():
             from geoid_core.export.mesh import export_mesh
 
-            self.check(".glb")
-            count = export_mesh(*self.open(), self.output, self.frame, self.faces, self.texture_size, self.crop)
+            count = export_mesh(
+                *self.open(),
+                self.output,
+                self.frame,
+                self.faces,
+                self.texture_size,
+                self.crop,
+                overwrite=self.overwrite,
+            )
             say(f"Wrote {count:,} faces to {self.output}")

@@ -10,7 +10,7 @@ from tyro.conf import FlagCreatePairsOff
 from geoid_core.errors import GeoidError, WeightsUnavailable
 from geoid_core.runtime.progress import say, warn
 from geoid_core.settings import Consistency, GeometrySource, PredictorName, Settings, load_settings
-from geoid_ns.failures import one_line_failures
+from geoid_ns.failures import as_flags, one_line_failures
 
 if TYPE_CHECKING:
     from geoid_core.processing.summary import Summary
@@ -84,5 +84,4 @@ def _change(before: float, after: float) -> str:
 
 
 def _command(flags: dict[str, object]) -> str:
-    words = [word for name, value in flags.items() for word in (f"--{name.replace('_', '-')}", str(value))]
-    return shlex.join(["ns-process-data", "geoid", *words])
+    return shlex.join(["ns-process-data", "geoid", *as_flags(flags)])

@@ -7,9 +7,7 @@ from typing import Literal
 from tyro.conf import FlagCreatePairsOff
 
 from geoid_core.errors import GeoidError
-from geoid_core.io.renders import claim_names
-from geoid_core.runtime.files import atomic
-from geoid_core.runtime.progress import say, track
+from geoid_core.runtime.progress import say
 from geoid_ns.commands.look_options import LightOptions
 from geoid_ns.failures import one_line_failures
 
@@ -35,36 +33,19 @@ class Render(LightOptions):
 
     def main(self) -> None:
         with one_line_failures():
-            from geoid_core.export.camera_paths import LONGEST_SIDE, read_cameras, read_crop, turntable
-            from geoid_core.export.video import write_video
-            from geoid_core.imaging import scaled_to, to_pil
+            from geoid_core.export.pictures import render
 
             if self.channel and self.env_map:
                 raise GeoidError("A channel does not depend on the light. Give --channel or --env-map, not both.")
-            stage, look = self.open()
-            if self.cameras:
-                cameras = read_cameras(self.cameras, stage.scene.frame)
-                look = look.but(crop=look.crop or read_crop(self.cameras, stage.scene.frame))
-            else:
-                cameras = turntable(stage.cameras, self.frames, stage.renderer.upright_from_model(look.light))
-            if not cameras:
-                raise GeoidError("There are no cameras to render from.")
-            if self.long_side is not None:
-                if not 16 <= self.long_side <= LONGEST_SIDE:
-                    raise GeoidError(f"--long-side must be between 16 and {LONGEST_SIDE}.")
-                cameras = {name: c.resized(scaled_to(c.size, self.long_side)) for name, c in cameras.items()}
-            names = ["video.mp4"] if self.video else [f"{name}.png" for name in cameras]
-            files = [self.output_dir / name for name in names]
-            for stale in claim_names(self.output_dir, names, overwrite=self.overwrite):
-                stale.unlink()
-
-            images = (
-                to_pil(stage.photograph(camera, look, self.channel)) for camera in track(cameras.values(), "Rendering")
+            files = render(
+                *self.open(),
+                self.output_dir,
+                self.cameras,
+                frames=self.frames,
+                long_side=self.long_side,
+                channel=self.channel,
+                video=self.video,
+                fps=self.fps,
+                overwrite=self.overwrite,
             )
-            if self.video:
-                write_video(files[0], images, self.fps)
-            else:
-                for image, file in zip(images, files, strict=True):
-                    with atomic(file) as partial:
-                        image.save(partial)
             say(f"Wrote {files[0]}" if len(files) == 1 else f"Wrote {len(files)} images to {self.output_dir}")

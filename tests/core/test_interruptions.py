@@ -17,6 +17,8 @@ from geoid_core.pipeline import process
 from geoid_core.processing.predictors import sampling
 from tests.core.test_pipeline import LITE, contents
 
+pytestmark = pytest.mark.slow
+
 # What a user's script would do, with a line for each view that this process samples.
 SCRIPT = f"""
 import os, sys
@@ -78,7 +80,7 @@ def assert_unfinished(capture):
 
 def test_ctrl_c_and_a_full_gpu_lose_one_view_each_and_changes_redo_only_what_follows(capture, expected, samples):
     samples.errors = {3: torch.OutOfMemoryError, 12: KeyboardInterrupt}
-    with pytest.raises(GeoidError, match="--resolution 72"):
+    with pytest.raises(GeoidError, match="resolution=72"):
         process(capture, settings=LITE)
     with pytest.raises(KeyboardInterrupt):
         process(capture, settings=LITE)

@@ -27,6 +27,7 @@ def frames(output):
 
 
 @pytest.mark.parametrize(("consistency", "share"), [("paper", 0.8), ("full", 0.5)])
+@pytest.mark.slow
 def test_views_come_to_agree_whatever_their_names_and_order(capture, tmp_path, consistency, share):
     other = shutil.copytree(capture, tmp_path / "other")
 
@@ -43,6 +44,7 @@ def test_views_come_to_agree_whatever_their_names_and_order(capture, tmp_path, c
     assert first.after["albedo"].contrast > 0.8 * first.before["albedo"].contrast
 
 
+@pytest.mark.slow
 def test_bare_photos_of_mixed_shapes_with_awkward_names(tmp_path):
     cameras = arc(9, 72, size=(400, 300))
     cameras[4] = replace(cameras[4], width=300, height=400, cx=150, cy=200)

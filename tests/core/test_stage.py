@@ -68,6 +68,7 @@ def shell(radius, count=6000):
     )
 
 
+@pytest.mark.slow
 def test_a_closed_room_comes_out_lit(stage):
     cameras = [look_at([0.1, 0, 0], target.tolist(), size=(96, 96), fx=40.0, fy=40.0) for target in shell(1, 14).means]
     stage = Stage(

@@ -24,6 +24,25 @@ from geoid_ns.method.config import GeoidTrainer, geoid_splat
 from tests.commands import call, ns_train
 from tests.synthetic import arc, psnr, shoot
 
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def _ns_run(orbit_dataset, tmp_path_factory):
+    output = tmp_path_factory.mktemp("runs")
+    ns_train(output, "--data", orbit_dataset, "--max-num-iterations", 500, "--pipeline.model.most-gaussians", 9000)
+    return next(output.rglob("config.yml")).parent
+
+
+@pytest.fixture
+def run(_ns_run, tmp_path):
+    return shutil.copytree(_ns_run, tmp_path / "run") / "config.yml"
+
+
+@pytest.fixture(scope="module")
+def stage(_ns_run):
+    return Stage.open(_ns_run)
+
 
 def test_the_viewer_listens_on_loopback():
     assert geoid_splat.config.viewer.websocket_host == "127.0.0.1"

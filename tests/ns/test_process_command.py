@@ -1,11 +1,14 @@
 import subprocess
 import sys
 
+import pytest
 from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
 from nerfstudio.data.datasets.base_dataset import InputDataset
 from PIL import Image
 
 from tests.commands import call
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_literal_command_makes_a_dataset_that_stock_nerfstudio_loads(capture):

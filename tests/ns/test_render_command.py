@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import trimesh
 from PIL import Image
@@ -62,3 +63,13 @@ def test_a_camera_path_keeps_its_crop(stage, render, tmp_path):
     }
     (tmp_path / "path.json").write_text(json.dumps(path))
     assert floor_is_green(*render("--cameras", str(tmp_path / "path.json")))
+
+
+def test_a_mesh_takes_its_options_and_is_replaced_only_when_asked(run, tmp_path):
+    arguments = ["export", "mesh", "--load-config", str(run), "--output", str(tmp_path / "a.glb"), "--frame", "dataset"]
+    arguments += ["--faces", "500", "--texture-size", "64", "--crop", "0", "-1", "-1", "1", "1", "1"]
+    main(arguments)
+    (mesh,) = trimesh.load(tmp_path / "a.glb", process=False).geometry.values()
+    assert 400 < len(mesh.faces) <= 500 and np.allclose(mesh.bounds[:, 0], [0, 1], atol=0.07)
+    with pytest.raises(SystemExit, match="Try --overwrite"):
+        main(arguments)

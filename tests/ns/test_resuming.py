@@ -17,6 +17,8 @@ from tests.synthetic import edit_json
 STEPS = 400
 SMALL = "--pipeline.model.most-gaussians", 1000, "--pipeline.datamanager.dataparser.long-side", 64
 
+pytestmark = pytest.mark.slow
+
 
 def interrupt(folder, dataset, with_signal):
     options = "--data", dataset, "--timestamp", "first", "--max-num-iterations", STEPS, "--steps-per-save", 10, *SMALL

@@ -33,6 +33,8 @@ def sky(picture):
     return picture[: len(picture) // 16]
 
 
+@pytest.mark.browser
+@pytest.mark.slow
 def test_a_session_in_the_browser(run, tmp_path):
     # White from above. Round the horizon, green where the first camera looks and blue behind it.
     panorama = np.full((64, 128, 3), 1.5, np.float32)
@@ -90,6 +92,8 @@ def test_a_session_in_the_browser(run, tmp_path):
     assert light.rotation == 180 and light.env_map.startswith("lights/two_tone")
 
 
+@pytest.mark.browser
+@pytest.mark.slow
 def test_the_tabs_commands_keep_what_is_on_the_screen(run, tmp_path):
     with open_viewer(run) as viewer:
         viewer.until(lambda picture: mostly(picture, RED).mean() > 0.05)
@@ -131,6 +135,8 @@ def test_the_tabs_commands_keep_what_is_on_the_screen(run, tmp_path):
     assert mostly(np.array(mesh.visual.material.baseColorTexture) / 255, BLUE).mean() > 0.9
 
 
+@pytest.mark.browser
+@pytest.mark.slow
 def test_no_frame_freezes_the_viewer(run):
     def shows_the_scene(picture):
         return mostly(picture, RED).mean() > 0.03

@@ -1,4 +1,4 @@
-"""What `--data` points at: which photos, and the cameras and tracks that come with them."""
+"""What a capture's path points at: which photos, and the cameras and tracks that come with them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -46,7 +46,7 @@ def find_source(data: Path) -> Path:
         return data
     videos = [path for path in entries if path.suffix.lower() in video.SUFFIXES and path.name[0] != "."]
     if len(videos) > 1:
-        raise GeoidError(f"{data} holds several videos. Give one of them as --data.")
+        raise GeoidError(f"{data} holds several videos. Name one of them in place of the folder.")
     return videos[0] if videos else data
 
 

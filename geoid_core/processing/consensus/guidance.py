@@ -10,7 +10,7 @@ from torch import Tensor
 from geoid_core.imaging import resize, size_of
 from geoid_core.maths.materials import CHANNELS, Maps
 from geoid_core.processing.consensus.targets import Targets
-from geoid_core.processing.predictors.interface import Denoiser, DiffusionPredictor, Latent, Step
+from geoid_core.processing.predictors.diffusion import Denoiser, DiffusionModel, Latent, Step
 from geoid_core.processing.predictors.sampling import Guide, clean_and_noise
 
 HUBER_THRESHOLD = 0.1
@@ -28,11 +28,11 @@ class TowardsTargets:
 class ThroughTheNetwork(TowardsTargets):
     """The paper's guidance: one step down the gradient of a Huber loss, through the decoder and the denoiser."""
 
-    def guide(self, predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide:
+    def guide(self, model: DiffusionModel, denoiser: Denoiser) -> Guide:
         def guided(latent: Latent, step: Step) -> tuple[Latent, Latent]:
             with torch.enable_grad():
                 free = latent.detach().requires_grad_()
-                loss = consensus_loss(predictor, denoiser.decode(denoiser.clean(free, step)), self.targets)
+                loss = consensus_loss(model, denoiser.decode(denoiser.clean(free, step)), self.targets)
                 # A mean over all pixels has gradients that half precision would round to zero.
                 scale = float(latent.numel())
                 gradient = torch.autograd.grad(loss * scale, free)[0].nan_to_num(0, 0, 0) / scale
@@ -51,22 +51,22 @@ class InLatentSpace(TowardsTargets):
     model, which removes the seams and carries the change into the parts that no other view saw.
     """
 
-    def guide(self, predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide:
-        wanted = denoiser.encode(predictor.from_dataset(self.targets.maps).to(predictor.device))
+    def guide(self, model: DiffusionModel, denoiser: Denoiser) -> Guide:
+        wanted = denoiser.encode(model.from_dataset(self.targets.maps).to(model.device))
         weight = resize(self.targets.weight, size_of(wanted)).to(wanted)
 
         def guided(latent: Latent, step: Step) -> tuple[Latent, Latent]:
             clean, noise = clean_and_noise(denoiser, latent, step)
-            return clean if step == predictor.schedule[-1] else clean.lerp(wanted, weight), noise
+            return clean if step == model.schedule[-1] else clean.lerp(wanted, weight), noise
 
         return guided
 
 
-def consensus_loss(predictor: DiffusionPredictor, native: Maps, targets: Targets) -> Float[Tensor, ""]:
+def consensus_loss(model: DiffusionModel, native: Maps, targets: Targets) -> Float[Tensor, ""]:
     """Each channel's weighted mean Huber loss, in the model's own encoding and at the coarser of the two sizes."""
     size = min(size_of(native), size_of(targets.maps))
     maps, weight = (part.to(native.device) for part in targets.resized(size))
-    values, wanted = resize(native, size), predictor.from_dataset(maps)
+    values, wanted = resize(native, size), model.from_dataset(maps)
     # A value beyond the range will be clipped, so it already meets a target at that end.
     errors = torch.where((wanted < 1e-3) & (values < 0) | (wanted > 1 - 1e-3) & (values > 1), 0, values - wanted)
     errors = F.huber_loss(errors, torch.zeros_like(errors), reduction="none", delta=HUBER_THRESHOLD)

@@ -1,8 +1,10 @@
-"""The passes over all views: predict, guide and fuse. Each is kept in the cache view by view."""
+"""The passes over all views that make them agree: guiding and fusing. Each is kept in the cache view by view."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+
+import torch
 
 from geoid_core.imaging import resize, size_of
 from geoid_core.maths.filters import Guide, enlarge, enlarge_maps
@@ -12,8 +14,7 @@ from geoid_core.processing.consensus.guidance import InLatentSpace, ThroughTheNe
 from geoid_core.processing.consensus.targets import Targets
 from geoid_core.processing.consensus.voxels import Voxels, voxel_consensus
 from geoid_core.processing.geometry.linked_views import LinkedViews
-from geoid_core.processing.predictors.given_maps import GivenMaps
-from geoid_core.processing.predictors.sampler import Sampler
+from geoid_core.processing.predictors.predictor import Guidable
 from geoid_core.processing.predictors.sampling import Guidance
 from geoid_core.runtime.cache import Arrays, Cache, each_view, fingerprint
 from geoid_core.runtime.per_view import PerView
@@ -40,7 +41,8 @@ class Prediction:
     def enlarged(self, view: int, guide: Guide, strips: Iterable[slice]) -> Iterator[Maps]:
         """These rows of the maps, at the size of `guide`, which is the view's photo at any size."""
         native = self.native[view]
-        if native.shape[-1] > guide.size[0]:
+        # Maps too large for single precision are fine enough to need no guide, which would take several copies of them.
+        if native.shape[-1] > guide.size[0] or native.dtype == torch.half:
             native = resize(native, guide.size)
         for rows in strips:
             maps = enlarge_maps(native, guide, rows)
@@ -55,30 +57,22 @@ class Prediction:
         return PerView(len(self.native), self.thumbnail)
 
 
-def predict(source: Sampler | GivenMaps, linked: LinkedViews, store: Cache) -> Prediction:
-    """Every view on its own."""
-    if isinstance(source, GivenMaps):
-        return Prediction(linked, source.of(linked.photos))
-    keys = [(source.predictor.key, photo.digest, source.seed) for photo in linked.photos]
-    return Prediction(linked, source.sample_all("Predicting materials", linked.photos, keys, store))
-
-
 def make_consistent(
-    source: Sampler | GivenMaps, base: Prediction, settings: Settings, store: Cache
+    model: Guidable | None, base: Prediction, settings: Settings, store: Cache
 ) -> tuple[Prediction, Callable[[int], Targets]]:
     """By the method that the settings name. Also gives each view's consensus of the first pass, to show."""
     targets = partial(dense_targets, base.linked, base.thumbnails())
     if settings.consistency == "none":
         return base, targets
-    if isinstance(source, GivenMaps):
+    if model is None:
         return fuse(base, store), targets
     if settings.consistency == "paper":
-        return guide_by_voxels(source, base, settings, store)
-    return fuse(guide_by_fusion(source, base, settings.guidance_window, store), store), targets
+        return guide_by_voxels(model, base, settings, store)
+    return fuse(guide_by_fusion(model, base, settings.guidance_window, store), store), targets
 
 
 def guide_by_voxels(
-    sampler: Sampler, base: Prediction, settings: Settings, store: Cache
+    model: Guidable, base: Prediction, settings: Settings, store: Cache
 ) -> tuple[Prediction, Callable[[int], Targets]]:
     """The paper's second pass, and the targets that it was given."""
     linked, pooling = base.linked, (settings.voxel_statistic, settings.reject_outliers)
@@ -93,22 +87,22 @@ def guide_by_voxels(
     def guidance(view: int) -> Guidance:
         return ThroughTheNetwork(targets(view), settings.guidance_window)
 
-    keys = each_view(("voxels", base.key, settings.guidance_window, pooling), len(linked.photos))
-    return Prediction(linked, sampler.sample_all("Guided sampling", linked.photos, keys, store, guidance)), targets
+    key = "voxels", base.key, settings.guidance_window, pooling
+    return Prediction(linked, model.predict_guided(linked.photos, guidance, key, store)), targets
 
 
-def guide_by_fusion(sampler: Sampler, base: Prediction, window: float, store: Cache) -> Prediction:
+def guide_by_fusion(model: Guidable, base: Prediction, window: float, store: Cache) -> Prediction:
     """A second pass towards the first one, fused."""
     linked, corrections = base.linked, _fusion_rounds("Dense targets", TARGET_ROUNDS, base, store)
 
     def guidance(view: int) -> Guidance:
         maps, (change, trust) = base.native[view], corrections[view]
-        photo = resize(linked.photos[view].pixels(sampler.predictor.resolution), size_of(maps))
+        photo = resize(linked.photos[view].pixels(model.resolution), size_of(maps))
         wanted = from_additive(to_additive(maps) + enlarge(change, Guide(photo)))
         return InLatentSpace(Targets(wanted, trust[None]), window)
 
-    keys = each_view(("fusion", corrections.key, window), len(corrections))
-    return Prediction(linked, sampler.sample_all("Guided sampling", linked.photos, keys, store, guidance))
+    key = "fusion", corrections.key, window
+    return Prediction(linked, model.predict_guided(linked.photos, guidance, key, store))
 
 
 def fuse(prediction: Prediction, store: Cache) -> Prediction:

@@ -18,7 +18,8 @@ from geoid_core.processing.capture.sources import FEWEST_VIEWS, Capture
 from geoid_core.processing.geometry import sparse, stereo, vggt
 from geoid_core.processing.geometry.depth import RawDepth, ViewGeometry
 from geoid_core.processing.geometry.pairs import points_seen, rank_neighbours
-from geoid_core.processing.geometry.verify import DepthView, verify
+from geoid_core.processing.geometry.sky import DepthView
+from geoid_core.processing.geometry.verify import verify
 from geoid_core.runtime.cache import COSTLY, Arrays, Cache, each_view, weights_key
 from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.progress import say
@@ -145,7 +146,8 @@ def place_cameras(
         if len(cameras) < max(FEWEST_VIEWS, len(photos) * 2 / 3):
             raise GeoidError(
                 f"Only {len(cameras)} of {len(photos)} photos could be placed together. Take more photos in smaller "
-                "steps, so that each surface is in several, or try --geometry vggt."
+                "steps, so that each surface is in several.",
+                geometry="vggt",
             )
         if not estimates and len(tracks.points) < FEWEST_POINTS:
             raise GeoidError(

@@ -39,7 +39,7 @@ def is_installed() -> bool:
 
 def load(weights: str, device: torch.device) -> Network:
     if not is_installed():
-        raise GeoidError(f"VGGT is not installed. Use --geometry colmap, or run: {INSTALL}")
+        raise GeoidError(f"VGGT is not installed (to get it, run: {INSTALL}).", geometry="colmap")
     from vggt.models.vggt import VGGT
 
     try:
@@ -49,7 +49,8 @@ def load(weights: str, device: torch.device) -> Network:
     except Exception as error:
         raise GeoidError(
             f"VGGT's weights could not be loaded from {weights} ({error}). "
-            "Give a folder as vggt_weights in a --config file, or use --geometry colmap."
+            "The setting vggt_weights also takes a folder.",
+            geometry="colmap",
         ) from error
     return as_network(model, device)
 
@@ -89,7 +90,7 @@ def estimate(network: Network, photos: Sequence[Photo], chunk: int) -> Iterator[
             estimates = _run(network, [photos[view] for view in (*shared, *fresh)])
         except torch.OutOfMemoryError:
             if chunk <= 6:
-                raise GeoidError("VGGT does not fit this GPU's memory. Use --geometry colmap.") from None
+                raise GeoidError("VGGT does not fit this GPU's memory.", geometry="colmap") from None
             chunk = max(chunk * 2 // 3, 6)
             continue
         if shared:
@@ -124,7 +125,7 @@ def _run(network: Network, photos: list[Photo]) -> list[Estimate]:
     output = network(torch.stack(canvases))
     poses = output["pose_enc"][0].double().numpy()
     if not np.isfinite(poses).all() or (poses[:, 7:] < 0.01).any() or (poses[:, 7:] > 3).any():
-        raise GeoidError("VGGT found no usable cameras for these photos. Use --geometry colmap.")
+        raise GeoidError("VGGT found no usable cameras for these photos.", geometry="colmap")
 
     estimates = []
     for index, (photo, size, (left, top), pose) in enumerate(zip(photos, sizes, margins, poses, strict=True)):

@@ -10,23 +10,34 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import Size, from_pil, same_shape, strips
 from geoid_core.io.photos import UNREADABLE, Photo, blank_hidden, file_digest, is_image, open_upright, planes_of
 from geoid_core.maths.materials import CHANNELS, NEUTRAL, Maps
+from geoid_core.runtime.cache import Cache
 from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.progress import listed, track
 
+LARGE_MAP = 30_000_000
+"""In pixels. Larger maps are held in half precision, which is still finer than the 8 bits that are written."""
+
 
 class GivenMaps:
-    """Checks on construction that every photo has a readable map of its shape in each channel that is there at all."""
+    guidable = None
 
-    def __init__(self, folder: Path, photos: Sequence[Photo]) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.files: dict[str, dict[str, Path]] = {}
+        """By the photo's digest, then by channel."""
         self.channels = [channel for channel in CHANNELS if (folder / channel).is_dir()]
         if not self.channels:
-            raise GeoidError(f"--maps {folder} has none of the folders {', '.join(f'{c}/' for c in CHANNELS)}.")
+            raise GeoidError(f"{folder} has none of the folders {', '.join(f'{c}/' for c in CHANNELS)}.")
+
+    def check(self, photos: Sequence[Photo]) -> None:
+        """Every photo must have a readable map of its shape in each channel that is there at all."""
+        folder = self.folder
         by_stem: dict[str, list[Path]] = {}
         for path in sorted(path for c in self.channels for path in (folder / c).rglob("*") if is_image(path)):
             by_stem.setdefault(path.relative_to(folder).with_suffix("").as_posix(), []).append(path)
         stems = [str(PurePosixPath(photo.name).with_suffix("")) for photo in photos]
 
-        self.files: dict[str, dict[str, Path]] = {photo.digest: {} for photo in photos}
+        self.files = {photo.digest: {} for photo in photos}
         problems = []
         for photo, stem in zip(track(photos, "Checking maps"), stems, strict=True):
             for channel in self.channels:
@@ -39,11 +50,15 @@ class GivenMaps:
         if problems:
             raise GeoidError(f"In {folder}: {listed(problems)}.")
 
-    def of(self, photos: Sequence[Photo]) -> PerView[Maps]:
+    def predict(self, photos: Sequence[Photo], cache: Cache | None = None) -> PerView[Maps]:
+        if any(photo.digest not in self.files for photo in photos):
+            self.check(photos)
+
         def load(view: int) -> Maps:
             given = {channel: read_map(path, channel) for channel, path in self.files[photos[view].digest].items()}
             width, height = size = max(image.size for image in given.values())
-            maps = torch.tensor(NEUTRAL)[:, None, None].repeat(1, height, width)
+            precision = torch.half if width * height > LARGE_MAP else torch.float
+            maps = torch.tensor(NEUTRAL, dtype=precision)[:, None, None].repeat(1, height, width)
             for channel, image in given.items():
                 if image.size != size:
                     maps[CHANNELS[channel]] = from_pil(image, size)

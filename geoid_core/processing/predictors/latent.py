@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from geoid_core.errors import GeoidError, WeightsUnavailable
 from geoid_core.imaging import Rgb
 from geoid_core.maths.colour import linear_to_srgb, srgb_to_linear
-from geoid_core.processing.predictors.interface import Latent, Step
+from geoid_core.processing.predictors.diffusion import Latent, Step
 
 CPU_RESOLUTION = 512
 GAMMA = 2.2

@@ -11,7 +11,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb, resize, scaled_to, size_of
 from geoid_core.io.photos import file_digest
 from geoid_core.maths.materials import Maps
-from geoid_core.processing.predictors.interface import Denoiser, Step
+from geoid_core.processing.predictors.diffusion import Denoiser, Step
 from geoid_core.processing.predictors.lite_network import ALIGNMENT, LiteNetwork, maps_from_state, state_from_maps
 
 BUNDLED = Path(__file__).with_name("lite.safetensors")
@@ -32,7 +32,7 @@ class Lite:
             self.network.load_state_dict(load_file(path))
         except (OSError, SafetensorError, RuntimeError) as error:
             raise GeoidError(
-                f"{path} is not a file of lite weights. Leave --weights out for the bundled ones."
+                f"{path} is not a file of lite weights. With no weights named, the bundled ones are used."
             ) from error
         self.network.to(device).eval().requires_grad_(False)
         self.key: object = self.name, file_digest(path), steps, self.resolution, self.temperature, RIPPLE

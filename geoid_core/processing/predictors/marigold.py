@@ -9,7 +9,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb
 from geoid_core.maths.materials import Maps
 from geoid_core.processing.predictors import latent
-from geoid_core.processing.predictors.interface import Denoiser, Latent, Step
+from geoid_core.processing.predictors.diffusion import Denoiser, Latent, Step
 from geoid_core.runtime.cache import weights_key
 
 HUB_ID = "prs-eth/marigold-iid-appearance-v1-1"

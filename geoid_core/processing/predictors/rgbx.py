@@ -6,7 +6,7 @@ from geoid_core.imaging import Rgb, resize, scaled_to, size_of
 from geoid_core.maths.colour import linear_to_srgb, srgb_to_linear
 from geoid_core.maths.materials import CHANNELS, Maps
 from geoid_core.processing.predictors import latent
-from geoid_core.processing.predictors.interface import Denoiser, Latent, Step
+from geoid_core.processing.predictors.diffusion import Denoiser, Latent, Step
 from geoid_core.runtime.cache import weights_key
 
 HUB_ID = "zheng95z/rgb-to-x"

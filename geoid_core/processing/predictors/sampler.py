@@ -1,4 +1,4 @@
-"""Samples many views, on every device at hand."""
+"""A diffusion model as a predictor: it samples many views, on every device at hand."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ import torch
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb
 from geoid_core.io.photos import Photo
-from geoid_core.maths.materials import Maps
+from geoid_core.maths.materials import CHANNELS, Maps
 from geoid_core.processing.predictors import sampling
-from geoid_core.processing.predictors.interface import DiffusionPredictor
-from geoid_core.runtime.cache import COSTLY, Arrays, Cache, fingerprint
+from geoid_core.processing.predictors.diffusion import DiffusionModel
+from geoid_core.runtime.cache import COSTLY, Arrays, Cache, each_view, fingerprint
 from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.team import Team
 
@@ -26,35 +26,59 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
-    predictor: DiffusionPredictor
+    model: DiffusionModel
     seed: int
     team: Team
 
-    def sample_all(
+    @property
+    def channels(self) -> list[str]:
+        return list(CHANNELS)
+
+    @property
+    def guidable(self) -> "Sampler":
+        return self
+
+    @property
+    def resolution(self) -> int:
+        return self.model.resolution
+
+    def check(self, photos: Sequence[Photo]) -> None:
+        """A diffusion model takes any photo."""
+
+    def predict(self, photos: Sequence[Photo], cache: Cache) -> PerView[Maps]:
+        keys = [(self.model.key, photo.digest, self.seed) for photo in photos]
+        return self._sample_all("Predicting materials", photos, keys, cache, lambda view: None)
+
+    def predict_guided(
+        self, photos: Sequence[Photo], guidance: Callable[[int], sampling.Guidance], key: object, cache: Cache
+    ) -> PerView[Maps]:
+        return self._sample_all("Guided sampling", photos, each_view(key, len(photos)), cache, guidance)
+
+    def _sample_all(
         self,
         description: str,
         photos: Sequence[Photo],
         keys: Sequence[object],
-        store: Cache,
-        guidance: Callable[[int], sampling.Guidance | None] = lambda view: None,
+        cache: Cache,
+        guidance: Callable[[int], sampling.Guidance | None],
     ) -> PerView[Maps]:
         def job(view: int) -> Job:
             photo = photos[view]
             # A photo's noise follows from its content, not from its place in the list or the device that it gets.
             seed = int(fingerprint((self.seed, photo.digest))[:15], 16)
-            return Job(photo.name, photo.pixels(max(2 * self.predictor.resolution, 1600)), seed, guidance(view))
+            return Job(photo.name, photo.pixels(max(2 * self.model.resolution, 1600)), seed, guidance(view))
 
         def compute(views: list[int]) -> Iterator[Arrays]:
             return self.team.map(self.sample, map(job, views))
 
-        return store.per_view(description, keys, compute, lambda arrays: arrays["maps"].float(), f"{COSTLY}samples")
+        return cache.per_view(description, keys, compute, lambda arrays: arrays["maps"].float(), f"{COSTLY}samples")
 
     def sample(self, job: Job) -> Arrays:
         try:
-            maps = sampling.sample_maps(self.predictor, job.photo, job.seed, job.guidance)
+            maps = sampling.sample_maps(self.model, job.photo, job.seed, job.guidance)
         except torch.OutOfMemoryError:
-            lower = self.predictor.resolution * 3 // 4
-            raise GeoidError(f"The GPU ran out of memory. Try --resolution {lower}; the geometry is kept.") from None
+            lower = self.model.resolution * 3 // 4
+            raise GeoidError("The GPU ran out of memory. The geometry is kept.", resolution=lower) from None
         if not maps.isfinite().all():
-            raise GeoidError(f"{self.predictor.name} gave values that are not numbers for {job.name}.")
+            raise GeoidError(f"{self.model.name} gave values that are not numbers for {job.name}.")
         return {"maps": maps.half()}

@@ -8,7 +8,7 @@ import torch
 
 from geoid_core.imaging import Rgb
 from geoid_core.maths.materials import Maps
-from geoid_core.processing.predictors.interface import Denoiser, DiffusionPredictor, Latent, Step
+from geoid_core.processing.predictors.diffusion import Denoiser, DiffusionModel, Latent, Step
 
 Guide = Callable[[Latent, Step], tuple[Latent, Latent]]
 """Given a noisy latent, the clean estimate and the noise to go on from."""
@@ -19,21 +19,21 @@ class Guidance(Protocol):
     def window(self) -> float:
         """The share of the steps that is guided, counted from the last."""
 
-    def guide(self, predictor: DiffusionPredictor, denoiser: Denoiser) -> Guide: ...
+    def guide(self, model: DiffusionModel, denoiser: Denoiser) -> Guide: ...
 
 
 @torch.no_grad()
-def sample_maps(predictor: DiffusionPredictor, photo: Rgb, seed: int, guidance: Guidance | None = None) -> Maps:
+def sample_maps(model: DiffusionModel, photo: Rgb, seed: int, guidance: Guidance | None = None) -> Maps:
     """Maps at the model's resolution."""
-    denoiser = predictor.condition(photo)
+    denoiser = model.condition(photo)
     free = partial(clean_and_noise, denoiser)
-    guided, window = (guidance.guide(predictor, denoiser), guidance.window) if guidance else (free, 0)
-    first_guided = round(len(predictor.schedule) * (1 - window))
-    latent = predictor.temperature * initial_noise(denoiser.latent_shape, seed).to(predictor.device)
-    for index, step in enumerate(predictor.schedule):
+    guided, window = (guidance.guide(model, denoiser), guidance.window) if guidance else (free, 0)
+    first_guided = round(len(model.schedule) * (1 - window))
+    latent = model.temperature * initial_noise(denoiser.latent_shape, seed).to(model.device)
+    for index, step in enumerate(model.schedule):
         clean, noise = (guided if index >= first_guided else free)(latent, step)
         latent = step.next_signal * clean + (1 - step.next_signal**2) ** 0.5 * noise
-    return predictor.to_dataset(denoiser.decode(latent)).cpu()
+    return model.to_dataset(denoiser.decode(latent)).cpu()
 
 
 def initial_noise(shape: tuple[int, ...], seed: int) -> Latent:

@@ -94,5 +94,5 @@ def test_changes_are_told_by_date_in_a_dataset_of_the_first_release(tmp_path):
     manifest.write_text(json.dumps(["albedo/a.png", "transforms.json"]))
     folder.refuse_hand_edits(tmp_path)
     os.utime(tmp_path / "albedo/a.png", (0, manifest.stat().st_mtime + 1))
-    with pytest.raises(WouldOverwrite, match=r"to: albedo/a\.png\.$"):
+    with pytest.raises(WouldOverwrite, match=r"to: albedo/a\.png\. Write"):
         folder.refuse_hand_edits(tmp_path)

@@ -7,7 +7,8 @@ import trimesh
 from gsplat.cuda._torch_impl import _spherical_harmonics
 from scipy.spatial import KDTree
 
-from geoid_core.editing.look import Edit, Look, Region, write_look
+from geoid_core.editing.look import Edit, Look, Region
+from geoid_core.errors import WouldOverwrite
 from geoid_core.export import splat
 from geoid_core.export.mesh import export_mesh
 from geoid_core.imaging import from_pil, sample
@@ -15,7 +16,6 @@ from geoid_core.maths.rotations import Similarity
 from geoid_core.scene.frame import ModelFrame
 from geoid_core.splat.rasterise import Ellipsoids, rasterise
 from geoid_core.stage import Stage
-from geoid_ns.cli import main
 from tests.synthetic import BALL, RADIUS, look_at, psnr
 
 CAMERA = look_at([1.3, -2.4, 1.7])
@@ -53,42 +53,26 @@ def test_a_plain_viewer_shows_the_look(stage, tmp_path, light, decibels):
     assert psnr(as_plain_splats(read_ply(tmp_path / "a.ply"), CAMERA)[:, solid], rgb.cpu()[:, solid]) > decibels
 
 
-def test_an_upright_ply_has_y_down_and_outward_normals(run, tmp_path):
-    arguments = ["export", "splat", "--load-config", str(run), "--output", str(tmp_path / "a.ply")]
-    main(arguments)
+def test_an_upright_ply_has_y_down_and_outward_normals(stage, tmp_path):
+    splat.export_splat(stage, Look(), tmp_path / "a.ply")
     columns = read_ply(tmp_path / "a.ply")
     floor = (columns("roughness")[:, 0] - 0.8).abs() < 0.05
     assert columns("ny")[floor].median() < -0.99
     assert columns("y")[floor].median() > columns("y")[~floor].median() + 0.1
     assert columns("albedo_")[floor].median() == pytest.approx(0.57, abs=0.08)
-    with pytest.raises(SystemExit, match="--overwrite"):
-        main(arguments)
+    with pytest.raises(WouldOverwrite, match="overwrite=True"):
+        splat.export_splat(stage, Look(), tmp_path / "a.ply")
 
 
-def exported_mesh(run, path, *options):
-    main(
-        [
-            "export",
-            "mesh",
-            "--load-config",
-            str(run),
-            "--output",
-            str(path),
-            "--faces",
-            "4000",
-            "--texture-size",
-            "256",
-            *options,
-        ]
-    )
+def exported_mesh(stage, look, path, **options):
+    export_mesh(stage, look, path, faces=4000, texture_size=256, **options)
     (mesh,) = trimesh.load(path, process=False).geometry.values()
     return mesh
 
 
-def test_the_mesh_is_the_surface_with_its_edited_materials(run, tmp_path):
-    write_look(Look(edits=(BLUE_METAL_BALL,)), tmp_path / "edits.json")
-    crop = "--crop", "-0.1", "-1", "-0.1", "1.5", "1", "2"
-    mesh = exported_mesh(run, tmp_path / "a.glb", "--frame", "dataset", "--edits", str(tmp_path / "edits.json"), *crop)
+def test_the_mesh_is_the_surface_with_its_edited_materials(stage, tmp_path):
+    crop = -0.1, -1, -0.1, 1.5, 1, 2
+    mesh = exported_mesh(stage, Look(edits=(BLUE_METAL_BALL,)), tmp_path / "a.glb", frame="dataset", crop=crop)
     assert 3500 < len(mesh.faces) <= 4000 and np.allclose(mesh.bounds, [[-0.1, -1, 0], [1.5, 1, 0.8]], atol=0.07)
     ball = mesh.triangles_center[:, 2] > 0.2
     assert np.abs(np.linalg.norm(mesh.triangles_center[ball] - BALL.numpy(), axis=1) - RADIUS).mean() < 0.1 * RADIUS
@@ -103,12 +87,14 @@ def test_the_mesh_is_the_surface_with_its_edited_materials(run, tmp_path):
     assert from_pil(material.baseColorTexture).sum(0).min() > 0.3  # no empty texel for a seam to read
 
 
-def test_an_upright_mesh_has_y_up(run, tmp_path):
-    mesh = exported_mesh(run, tmp_path / "a.glb")
+@pytest.mark.slow
+def test_an_upright_mesh_has_y_up(stage, tmp_path):
+    mesh = exported_mesh(stage, Look(), tmp_path / "a.glb")
     assert (mesh.area_faces @ mesh.face_normals)[1] / mesh.area > 0.75
     assert mesh.extents[1] == pytest.approx(0.8, abs=0.2)
 
 
+@pytest.mark.slow
 def test_a_geo_referenced_scene_keeps_its_detail(stage, tmp_path):
     origin = np.array([4e5, 5e6, 300])
     far = Stage(

@@ -33,9 +33,9 @@ def test_all_layers_stay_aligned_through_undistortion_and_scaling(tmp_path, long
     assert (view.surface.depth / depth - 1)[known].abs().quantile(0.98) < 0.01
 
 
-def test_a_dataset_without_maps_gives_the_command_that_makes_them(capture):
+def test_a_dataset_without_maps_is_refused(capture):
     for path in (capture, capture / "images"):
-        with pytest.raises(GeoidError, match=f"ns-process-data geoid --data {path}"):
+        with pytest.raises(GeoidError, match=f"{path} has no material maps"):
             read_dataset(path)
 
 

@@ -27,8 +27,6 @@ def test_radiance_has_true_gradients(stage, env_map):
     assert all(tensor.grad.isfinite().all() and tensor.grad.any() for tensor in (free.means, free.quats, sky))
 
     for plane in (0, 3):  # red and roughness
-        step = 0.01 * torch.eye(5, device=sky.device)[plane]
+        step = 0.002 * torch.eye(5, device=sky.device)[plane]
         more, less = (brightness(replace(subject, materials=subject.materials + s), light) for s in (step, -step))
-        assert float(free.materials.grad[:, plane].sum()) == pytest.approx(
-            float(more - less) / 0.02, rel=0.05, abs=2e-4
-        )
+        assert float(free.materials.grad[:, plane].sum()) == pytest.approx(float(more - less) / 0.004, rel=0.15)

@@ -12,8 +12,9 @@ from geoid_core.maths.rotations import Similarity
 from geoid_core.maths.up import estimate_up
 from geoid_core.processing.geometry.cloud import dense_cloud
 from geoid_core.processing.geometry.depth import RawDepth
+from geoid_core.processing.geometry.sky import DepthView
 from geoid_core.processing.geometry.stereo import stereo_depth
-from geoid_core.processing.geometry.verify import DepthView, verify
+from geoid_core.processing.geometry.verify import verify
 from tests.synthetic import arc, shoot
 
 
@@ -26,10 +27,11 @@ def test_stereo_finds_the_depth(distortion):
     assert ((depth / truth - 1).abs() < 0.02)[truth > 0].float().mean() > 0.8
 
 
+@pytest.mark.slow
 def test_the_run_that_compiles_the_kernel_gives_the_same_depth_as_later_ones(tmp_path):
     script = """
 import sys
-from geoid_core.geometry.stereo import stereo_depth
+from geoid_core.processing.geometry.stereo import stereo_depth
 from tests.synthetic import arc, shoot
 
 shots = [shoot(camera) for camera in arc(3, 20)]

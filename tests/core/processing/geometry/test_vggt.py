@@ -79,6 +79,7 @@ def test_chunks_of_mixed_photos_join_in_one_frame_after_running_out_of_memory(tm
 
 
 @pytest.mark.parametrize("given", [False, True])
+@pytest.mark.slow
 def test_cameras_are_refined_or_kept_and_depth_fits_them(tmp_path, given):
     shots = [shoot(camera) for camera in arc(8, 72, size=(400, 300))]
     cache = Cache(tmp_path / "cache")

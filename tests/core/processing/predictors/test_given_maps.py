@@ -13,7 +13,9 @@ from geoid_core.runtime.cache import Cache
 
 def given(capture):
     photos = read_capture(capture / "images", Cache(capture), 0).photos
-    return GivenMaps(capture / "maps", photos), photos
+    maps = GivenMaps(capture / "maps")
+    maps.check(photos)
+    return maps, photos
 
 
 def test_maps_are_read_at_any_depth_and_a_channel_may_be_missing(capture, shots):
@@ -22,8 +24,8 @@ def test_maps_are_read_at_any_depth_and_a_channel_may_be_missing(capture, shots)
     Image.fromarray(np.full((90, 120), 13107, np.uint16)).save(capture / "maps/roughness/00.tif")
     maps, photos = given(capture)
     assert maps.channels == ["albedo", "roughness"]
-    assert torch.allclose(maps.of(photos)[0][:3], shots[0].maps[:3], atol=0.003)
-    assert torch.allclose(maps.of(photos)[0][3], torch.tensor(0.2))
+    assert torch.allclose(maps.predict(photos)[0][:3], shots[0].maps[:3], atol=0.003)
+    assert torch.allclose(maps.predict(photos)[0][3], torch.tensor(0.2))
 
 
 def test_every_bad_map_is_named(capture):

@@ -55,6 +55,7 @@ def test_another_marigold_is_refused():
         Marigold(tiny_pipeline(lighting), DEVICE, None, None, 2.2)
 
 
+@pytest.mark.slow
 def test_the_default_settings_run_from_a_folder_of_weights(capture, tmp_path):
     tiny_pipeline().save_pretrained(tmp_path / "weights")
     summary = process(capture, settings=Settings(weights=str(tmp_path / "weights"), geometry="colmap"))

@@ -13,8 +13,8 @@ from geoid_core.settings import Settings
 from training.tiny_marigold import tiny_pipeline
 
 
-@torch.no_grad()
-def test_each_channel_is_sampled_as_upstream_does(tmp_path, capsys):
+def saved_weights(tmp_path):
+    """Returns the parts, and the scheduler as upstream's demo sets it."""
     parts = tiny_pipeline(channels=(8, 4)).components
     letters = [letter + end for letter in string.ascii_lowercase + "()" for end in ("", "</w>")]
     vocabulary = {token: index for index, token in enumerate(["<|startoftext|>", "<|endoftext|>", *letters])}
@@ -28,6 +28,23 @@ def test_each_channel_is_sampled_as_upstream_does(tmp_path, capsys):
     )
     for name in ("unet", "vae", "scheduler", "text_encoder", "tokenizer"):
         parts[name].save_pretrained(tmp_path / name)
+    return parts, scheduler
+
+
+@torch.no_grad()
+def test_each_channel_is_encoded_alone_as_a_linear_picture(tmp_path):
+    vae = saved_weights(tmp_path)[0]["vae"]
+    model = load_model(Settings("rgbx", str(tmp_path), resolution=64), torch.device("cpu"))
+    denoiser, maps = model.condition(torch.rand(3, 48, 64)), torch.rand(5, 48, 64)
+    latent = denoiser.encode(model.from_dataset(maps))
+    pictures = torch.stack([srgb_to_linear(maps[:3]), maps[3].expand(3, -1, -1), maps[4].expand(3, -1, -1)])
+    expected = vae.encode(2 * pictures - 1).latent_dist.mode() * vae.config.scaling_factor
+    assert latent.shape == denoiser.latent_shape and torch.allclose(latent[0], expected.flatten(0, 1), atol=1e-5)
+
+
+@torch.no_grad()
+def test_each_channel_is_sampled_as_upstream_does(tmp_path, capsys):
+    parts, scheduler = saved_weights(tmp_path)
     predictor = load_model(Settings("rgbx", str(tmp_path), steps=5, resolution=64), torch.device("cpu"))
     assert "non-commercial" in capsys.readouterr().out
 

@@ -33,7 +33,7 @@ class Denoiser(NamedTuple):
     """The reverse, from maps of the size that `decode` gives."""
 
 
-class DiffusionPredictor(Protocol):
+class DiffusionModel(Protocol):
     name: str
     key: object
     """All that decides its output, for the cache."""

@@ -20,7 +20,8 @@ from geoid_core.pipeline import process
 from geoid_core.runtime.devices import own_device
 from geoid_core.runtime.progress import track
 from geoid_core.settings import Settings
-from geoid_core.splat.rasterise import Ellipsoids, check_back_end, rasterise
+from geoid_core.splat.gsplat_build import prepare_back_end
+from geoid_core.splat.rasterise import Ellipsoids, rasterise
 from geoid_core.stage import Stage
 
 
@@ -48,7 +49,7 @@ def main() -> None:
     args = parser.parse_args()
     torch.manual_seed(0)
     device = own_device()
-    check_back_end(device)
+    prepare_back_end(device)
     if device.type == "cuda":
         compare_back_ends()
 

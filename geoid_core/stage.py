@@ -22,7 +22,7 @@ from geoid_core.runtime.files import AnyPath
 from geoid_core.scene.checkpoint import newest_checkpoint, read_checkpoint, run_folder
 from geoid_core.scene.scene import Scene
 from geoid_core.splat.gbuffer import SOLID, GBuffer, draw
-from geoid_core.splat.rasterise import check_back_end
+from geoid_core.splat.gsplat_build import prepare_back_end
 
 Channel = Literal["albedo", "roughness", "metallicity", "normal", "depth"]
 
@@ -46,7 +46,7 @@ class Stage:
         """The newest checkpoint of a run, given by its folder or its config.yml, on the GPU if there is one."""
         folder, device = run_folder(Path(run)), own_device()
         scene = read_checkpoint(newest_checkpoint(folder)).scene
-        check_back_end(device)
+        prepare_back_end(device)
         return Stage(scene.copy_to(device), folder)
 
     @cached_property

@@ -15,7 +15,7 @@ from geoid_core.runtime.files import AnyPath
 from geoid_core.runtime.progress import say, track
 from geoid_core.runtime.signals import stop_requests
 from geoid_core.scene.checkpoint import Checkpoint, checkpoints_of, read_checkpoint
-from geoid_core.splat.rasterise import check_back_end
+from geoid_core.splat.gsplat_build import prepare_back_end
 from geoid_core.stage import Stage
 
 
@@ -35,7 +35,7 @@ def train(
     It saves every minute, and before Ctrl-C or SIGTERM takes its usual course.
     """
     data, device = read_dataset(Path(dataset)), own_device()
-    check_back_end(device)
+    prepare_back_end(device)
     with closing(Run(Path(run))) as saver:
         saved = next(map(read_checkpoint, checkpoints_of(saver.folder)[-1:]), None)
         defaults = Plan.on(device.type).updated(**saved.plan if saved else {})

@@ -1,8 +1,6 @@
 """The one call that draws Gaussians: gsplat on CUDA, our own kernels on the CPU."""
 
-import importlib.util
 import math
-import shutil
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +8,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.errors import GeoidError
 from geoid_core.imaging import Planes
 from geoid_core.maths.camera import Camera
 from geoid_core.splat.cpu.composite import Composite
@@ -75,17 +72,3 @@ def with_gsplat(ellipsoids: Ellipsoids, features: Tensor, camera: Camera, rows: 
     )
     image = torch.cat([blended[0], coverage[0]], -1).permute(2, 0, 1)
     return Rasterised(image, lambda: centres.absgrad[0])
-
-
-def check_back_end(device: torch.device) -> None:
-    """gsplat compiles itself at its first use, and without a compiler fails there on a None."""
-    if device.type == "cuda" and not shutil.which("nvcc") and not _gsplat_is_prebuilt():
-        raise GeoidError(
-            f"gsplat needs the CUDA toolkit to build its kernels, and nvcc is not on the PATH. Install CUDA toolkit "
-            f"{torch.version.cuda} and add its bin folder to the PATH, or set CUDA_VISIBLE_DEVICES= to use the CPU."
-        )
-
-
-def _gsplat_is_prebuilt() -> bool:
-    spec = importlib.util.find_spec("gsplat.csrc")
-    return spec is not None and spec.origin is not None

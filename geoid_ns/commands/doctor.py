@@ -10,10 +10,15 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from geoid_core.errors import GeoidError
 from geoid_core.runtime.progress import say
 from geoid_ns import hook
 from geoid_ns.failures import one_line_failures
+
+SWAP = (
+    "pip uninstall -y pycolmap && "
+    "pip install --no-deps 'pycolmap-cuda12>=4.2.1,<5' nvidia-cuda-runtime-cu12 nvidia-curand-cu12"
+)
+"""With its dependencies, that wheel would replace the cuda-toolkit package that torch pins."""
 
 
 class Finding(NamedTuple):
@@ -38,22 +43,29 @@ def _hardware() -> Iterator[Finding]:
     import torch
 
     from geoid_core.io.colmap_model import load_pycolmap
-    from geoid_core.runtime.devices import own_device
-    from geoid_core.splat.rasterise import check_back_end
+    from geoid_core.runtime.gpu_support import unavailable_card, unsupported_card
+    from geoid_core.splat import gsplat_build
 
-    if (device := own_device()).type != "cuda":
-        why = "No NVIDIA GPU or driver was found" if torch.version.cuda else "This build of torch has no CUDA"
-        yield Finding("GPU", False, f"{why}. Everything runs on the CPU, with lighter defaults and no CUDA toolkit.")
+    if not torch.cuda.is_available():
+        none = "No NVIDIA GPU or driver was found. Everything runs on the CPU, with lighter defaults."
+        yield Finding("GPU", False, unavailable_card() or none)
+        return
+    device = torch.device("cuda", 0)
+    if problem := unsupported_card(device):
+        yield Finding("GPU", False, problem)
         return
     gpu = torch.cuda.get_device_properties(device)
     yield Finding("GPU", True, f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB; {torch.cuda.device_count()} in all")
-    try:
-        check_back_end(device)
-        yield Finding("CUDA toolkit", True, shutil.which("nvcc") or "Not needed: gsplat is prebuilt.")
-    except GeoidError as error:
-        yield Finding("CUDA toolkit", False, str(error))
-    swap = "Features are matched on the CPU. Run: pip uninstall pycolmap && pip install 'pycolmap-cuda12>=4.2.1,<5'"
-    yield Finding("COLMAP on the GPU", (has_cuda := load_pycolmap().has_cuda), "" if has_cuda else swap)
+
+    if gsplat_build.is_prebuilt():
+        yield Finding("CUDA toolkit", True, "Not needed: gsplat is prebuilt.")
+    elif problem := gsplat_build.toolchain_problem(device):
+        yield Finding("CUDA toolkit", False, problem)
+    else:
+        state = "is built" if gsplat_build.is_built() else "will be built at its first use"
+        yield Finding("CUDA toolkit", True, f"{gsplat_build.find_nvcc()}. gsplat {state}.")
+    has_cuda = load_pycolmap().has_cuda
+    yield Finding("COLMAP on the GPU", has_cuda, "" if has_cuda else f"Features are matched on the CPU. Run: {SWAP}")
 
 
 def _models() -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.trainer import EPSILON, LEARNING_RATES, adam
+from geoid_core.runtime.devices import own_device, warn_of_an_idle_card
 from geoid_core.runtime.progress import say
 from geoid_core.scene.checkpoint import (
     Checkpoint,
@@ -23,7 +24,7 @@ from geoid_core.scene.checkpoint import (
     read_checkpoint,
     run_folder,
 )
-from geoid_core.splat.rasterise import check_back_end
+from geoid_core.splat.gsplat_build import prepare_back_end
 from geoid_ns.failures import one_line_failures
 from geoid_ns.method.pipeline import GeoidPipelineConfig
 from geoid_ns.method.trainer import GeoidTrainer
@@ -59,7 +60,6 @@ class GeoidTrainerConfig(TrainerConfig):
         with one_line_failures():
             if self.machine.num_devices * self.machine.num_machines > 1 or self.machine.device_type == "mps":
                 raise GeoidError("geoid-splat trains on one CUDA device or on the CPU.")
-            check_back_end(torch.device(self.machine.device_type))
             if self._is_from_a_file() and checkpoints_of(self.get_base_dir()):
                 self._leave_the_saved_run()
             super().set_timestamp()
@@ -67,6 +67,7 @@ class GeoidTrainerConfig(TrainerConfig):
             self._settle_paths(resumed)
             self._settle_plan(resumed)
             self._refuse_to_replace_a_run()
+            self._prepare_the_device()
 
     def save_config(self) -> None:
         with one_line_failures():
@@ -138,6 +139,15 @@ class GeoidTrainerConfig(TrainerConfig):
         self.max_num_iterations = plan.steps - steps_done
         parser.long_side, parser.held_out_share = plan.long_side, plan.held_out_share
         model.most_gaussians, model.sh_degree = plan.most_gaussians, plan.sh_degree
+
+    def _prepare_the_device(self) -> None:
+        wants_the_gpu = self.machine.device_type == "cuda"
+        if wants_the_gpu and not torch.cuda.is_available():
+            raise GeoidError("This run is set to use a GPU, and torch has none. `geoid doctor` says why.")
+        if wants_the_gpu:
+            prepare_back_end(own_device())
+        elif not torch.cuda.is_available():
+            warn_of_an_idle_card()
 
     def _refuse_to_replace_a_run(self) -> None:
         run = self.get_base_dir()

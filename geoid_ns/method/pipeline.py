@@ -11,7 +11,7 @@ from torch import Tensor
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.runtime.progress import warn
 from geoid_core.scene.checkpoint import scene_from_state
-from geoid_core.splat.rasterise import check_back_end
+from geoid_core.splat.gsplat_build import prepare_back_end
 from geoid_ns.failures import one_line_failures
 from geoid_ns.method.data import GeoidDataManagerConfig
 from geoid_ns.method.model import GeoidModelConfig
@@ -30,7 +30,7 @@ class GeoidPipeline(VanillaPipeline):
     def __init__(self, config: GeoidPipelineConfig, device: Any, test_mode: str = "val", **more: Any) -> None:
         with one_line_failures():
             super().__init__(config, device, test_mode, **more)
-            check_back_end(self.device)
+            prepare_back_end(self.device)
 
     def train_with(self, trainer: Trainer) -> None:
         self._trainer = trainer

@@ -119,7 +119,7 @@ def vggt_estimates(
         return Cache(folder).per_view("Running VGGT", each_view(key, len(photos)), run, parse)
 
     # All or nothing: chunks follow the free memory, and with other chunks the scene has another scale.
-    key = [photo.digest for photo in photos], weights_key(settings.vggt_weights), settings.vggt_chunk
+    key = [photo.digest for photo in photos], weights_key(settings.vggt_weights), settings.vggt_chunk, vggt.SIDE
     return stored_in(cache.folder(f"{COSTLY}vggt", key, stored_in))
 
 

@@ -1,6 +1,7 @@
 """Cameras and depth from VGGT (Wang et al. 2025), in chunks that fit the GPU."""
 
 import importlib.util
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -45,10 +46,10 @@ def load(weights: str, device: torch.device) -> Network:
     try:
         if Path(weights).is_dir() and not (Path(weights) / "model.safetensors").is_file():
             raise OSError("the folder has no model.safetensors")
-        model = VGGT.from_pretrained(weights)
+        model = VGGT.from_pretrained(weights, strict=True)  # or what the file lacks would stay random
     except Exception as error:
         raise GeoidError(
-            f"VGGT's weights could not be loaded from {weights} ({error}). "
+            f"VGGT's weights could not be loaded from {weights} ({textwrap.shorten(str(error), 200)}). "
             "The setting vggt_weights also takes a folder.",
             geometry="colmap",
         ) from error
@@ -62,13 +63,18 @@ def as_network(model: torch.nn.Module, device: torch.device) -> Network:
     half = torch.float16 if on_gpu and torch.cuda.get_device_capability(device)[0] < 8 else torch.bfloat16
 
     @torch.no_grad()
+    def run(images: Tensor) -> dict[str, Tensor]:
+        with torch.autocast(device.type, half, enabled=on_gpu):
+            output = model.to(device)(images.to(device))
+        return {key: output[key].float().cpu() for key in ("pose_enc", "depth", "depth_conf")}
+
     def network(images: Tensor) -> dict[str, Tensor]:
         try:
-            with torch.autocast(device.type, half, enabled=on_gpu):
-                output = model.to(device)(images.to(device))
-            return {key: output[key].float().cpu() for key in ("pose_enc", "depth", "depth_conf")}
+            return run(images)
         finally:
-            model.cpu()  # the predictor needs the GPU next
+            # COLMAP and the predictor need the GPU next, and COLMAP cannot use what torch keeps in its cache.
+            model.cpu()
+            torch.cuda.empty_cache()
 
     return network
 
@@ -116,7 +122,7 @@ def _shared_views(placed: int, count: int) -> list[int]:
 def _run(network: Network, photos: list[Photo]) -> list[Estimate]:
     """Each photo goes whole into the middle of a white canvas, as VGGT takes the principal point to be there."""
     sizes = [_patch_size(photo.size) for photo in photos]
-    width, height = map(int, np.max(sizes, axis=0))
+    width, height = SIDE, max(size[1] for size in sizes)  # it was trained on pictures of this width only
     margins = [((width - size[0]) // 2, (height - size[1]) // 2) for size in sizes]
     canvases = [
         F.pad(from_pil(photo.image(2 * SIDE).resize(size)), (left, left, top, top), value=1.0)
@@ -136,7 +142,8 @@ def _run(network: Network, photos: list[Photo]) -> list[Estimate]:
         window = 0, index, slice(top, top + size[1]), slice(left, left + size[0])
         depth, confidence = output["depth"][window][..., 0], output["depth_conf"][window]
         low, high = confidence.quantile(torch.tensor([DROPPED, 0.5]))
-        kept = (confidence > low) & depth.isfinite()
+        # Where a view is as sure of one pixel as of the next, none is the least confident.
+        kept = ((confidence > low) | (low == confidence.max())) & depth.isfinite()
         weight = 1 - 0.6 * ((high - confidence) / (high - low + 1e-6)).clamp(0, 1)
         estimates.append(Estimate(camera.resized(photo.size), RawDepth(torch.where(kept, depth, 0), kept * weight)))
     return estimates
@@ -148,6 +155,7 @@ def _patch_size(size: Size) -> Size:
 
 
 def _typical_depth(result: Estimate) -> float:
+    """NaN for a view with no depth."""
     return float(result.raw.depth[result.raw.depth > 0].median())
 
 
@@ -158,7 +166,10 @@ def _aligned(estimates: list[Estimate], known: list[tuple[Camera, float]]) -> li
     """
     old = np.array([camera.world_from_camera for camera, _ in known])
     new = np.array([result.camera.world_from_camera for result in estimates[: len(known)]])
-    scale = float(np.median([depth / _typical_depth(new) for (_, depth), new in zip(known, estimates, strict=False)]))
+    ratios = np.array([depth / _typical_depth(new) for (_, depth), new in zip(known, estimates, strict=False)])
+    if not np.isfinite(ratios).any():
+        raise GeoidError("VGGT found no depth in the photos that join its chunks.", geometry="colmap")
+    scale = float(np.median(ratios[np.isfinite(ratios)]))
     turns = Rotation.from_matrix(old[:, :3, :3] @ new[:, :3, :3].transpose(0, 2, 1))
     # A shared view that overlaps little with this chunk may be placed anywhere.
     apart = np.array([(turns * turns[index].inv()).magnitude() for index in range(len(known))])

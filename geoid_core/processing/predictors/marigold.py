@@ -1,5 +1,6 @@
 """Marigold IID Appearance (Ke et al. 2025), from the components of diffusers' pipeline."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,7 +20,23 @@ def load_pipeline(weights: str, dtype: torch.dtype) -> Any:
     with latent.loading("Marigold", weights):
         from diffusers import MarigoldIntrinsicsPipeline
 
-        return MarigoldIntrinsicsPipeline.from_pretrained(weights, dtype=dtype, use_safetensors=True)
+        variant = _variant(weights, dtype)
+        return MarigoldIntrinsicsPipeline.from_pretrained(weights, dtype=dtype, variant=variant, use_safetensors=True)
+
+
+def _variant(weights: str, dtype: torch.dtype) -> str | None:
+    """The fp16 files are half the download, and all that a GPU uses. Files of either kind that are at hand will do."""
+    from huggingface_hub import try_to_load_from_cache
+
+    def is_here(variant: str | None) -> bool:
+        name = f"unet/diffusion_pytorch_model{f'.{variant}' if variant else ''}.safetensors"
+        if Path(weights).is_dir():
+            return Path(weights, name).is_file()
+        return isinstance(try_to_load_from_cache(weights, name), str)
+
+    preferred = ("fp16", None) if dtype == torch.float16 else (None, "fp16")
+    # Only the published model is known to have fp16 files to download.
+    return next(filter(is_here, preferred), preferred[0] if weights == HUB_ID else None)
 
 
 class Marigold:
@@ -40,7 +57,8 @@ class Marigold:
         self.networks = latent.Networks(pipeline.unet, pipeline.vae, device)
         with torch.no_grad():
             tokens = pipeline.tokenizer("", padding="do_not_pad", return_tensors="pt").input_ids
-            self.empty_text = pipeline.text_encoder(tokens)[0]
+            # It stays on the CPU, where half precision is slow.
+            self.empty_text = pipeline.text_encoder.float()(tokens)[0].to(device)
 
     def condition(self, photo: Rgb) -> Denoiser:
         image, (below, beside), _ = self.processor.preprocess(photo[None], self.resolution, "bilinear", self.device)

@@ -6,7 +6,6 @@ import pytest
 import torch
 from gsplat.cuda import _torch_impl as oracle
 
-from geoid_core.errors import GeoidError
 from geoid_core.fitting.ssim import ssim, ssim_plainly
 from geoid_core.maths import harmonics
 from geoid_core.splat import rasterise
@@ -106,12 +105,6 @@ def test_strips_are_the_rows_of_the_whole():
         for rows in (slice(None), slice(0, 11), slice(11, 37))
     )
     assert torch.allclose(torch.cat(parts, 1), whole, atol=1e-4)
-
-
-def test_a_missing_toolkit_is_named(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    with pytest.raises(GeoidError, match="nvcc is not on the PATH"):
-        rasterise.check_back_end(torch.device("cuda"))
 
 
 def test_harmonics_are_gsplats():

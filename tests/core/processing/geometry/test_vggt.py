@@ -1,10 +1,14 @@
 """All that follows the network, on true geometry that is perturbed and put in VGGT's output form."""
 
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import PyTorchModelHubMixin
+from safetensors.torch import save_file
 from scipy.spatial.transform import Rotation
 
 from geoid_core.errors import GeoidError
@@ -27,7 +31,7 @@ class StandIn:
         if len(images) > self.fits:
             raise torch.OutOfMemoryError
         height, width = images.shape[2:]
-        assert max(height, width) == 518 and height % 14 == width % 14 == 0
+        assert height <= width == 518 and height % 14 == 0
         self.calls.append(len(images))
         scale, origin, poses, depths = self.rng.uniform(0.2, 2), None, [], torch.ones(len(images), height, width)
         confidence = torch.ones_like(depths)
@@ -134,3 +138,38 @@ def test_a_run_that_broke_off_leaves_no_views_at_another_scale(capture, shots, t
     steps = np.linalg.norm(np.diff([estimate.camera.position for estimate in estimates], axis=0), axis=1)
     scales = steps / np.linalg.norm(np.diff([shot.camera.position for shot in shots], axis=0), axis=1)
     assert scales.max() < 1.05 * scales.min()
+
+
+def test_portrait_photos_are_padded_to_the_width_that_it_was_trained_on(tmp_path):
+    shots = [shoot(camera) for camera in arc(3, 30, size=(90, 160))]
+    photos = read_capture(write_capture(tmp_path, shots, cameras=False), Cache(tmp_path), 0).photos
+    for (camera, raw), shot in zip(vggt.estimate(StandIn(shots), photos, 16), shots, strict=True):
+        assert np.allclose(camera.intrinsics, shot.camera.intrinsics, atol=0.01) and size_of(raw.depth) == (294, 518)
+
+
+@pytest.mark.parametrize(("output", "value"), [("depth_conf", 1.0), ("depth", torch.nan)])
+def test_one_useless_view_does_not_spoil_later_chunks(capture, shots, output, value):
+    def network(images, real=StandIn(shots)):  # noqa: B008
+        result = real(images)
+        result[output][0, 0] = value
+        return result
+
+    photos = read_capture(capture / "images", Cache(capture), 0).photos
+    cameras = [estimate.camera for estimate in vggt.estimate(network, photos, chunk=6)]
+    assert np.isfinite([camera.world_from_camera for camera in cameras]).all()
+    assert turn_errors(cameras, shots).max() < 0.01
+
+
+def test_weights_of_another_model_are_refused(tmp_path, monkeypatch):
+    class Upstream(torch.nn.Module, PyTorchModelHubMixin):
+        def __init__(self):
+            super().__init__()
+            self.aggregator = torch.nn.Linear(2, 2)
+
+    monkeypatch.setattr(vggt, "is_installed", lambda: True)
+    monkeypatch.setitem(sys.modules, "vggt.models.vggt", SimpleNamespace(VGGT=Upstream))
+    Upstream().save_pretrained(tmp_path)
+    vggt.load(str(tmp_path), torch.device("cpu"))
+    save_file({"encoder.weight": torch.zeros(2)}, tmp_path / "model.safetensors")
+    with pytest.raises(GeoidError, match=r"could not be loaded.*Missing key"):
+        vggt.load(str(tmp_path), torch.device("cpu"))

@@ -5,7 +5,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.pipeline import process
 from geoid_core.processing.consensus.guidance import ThroughTheNetwork, consensus_loss
 from geoid_core.processing.consensus.targets import Targets
-from geoid_core.processing.predictors import sampling
+from geoid_core.processing.predictors import marigold, sampling
 from geoid_core.processing.predictors.marigold import Marigold
 from geoid_core.settings import Settings
 from training.tiny_marigold import TARGETS, tiny_pipeline
@@ -61,3 +61,17 @@ def test_the_default_settings_run_from_a_folder_of_weights(capture, tmp_path):
     summary = process(capture, settings=Settings(weights=str(tmp_path / "weights"), geometry="colmap"))
     assert summary.after["albedo"].mad < 0.7 * summary.before["albedo"].mad
     assert str(tmp_path) not in (summary.output / "transforms.json").read_text()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("variant", [None, "fp16"])
+def test_a_folder_with_one_kind_of_files_loads_in_either_precision(tmp_path, variant, dtype):
+    tiny_pipeline().save_pretrained(tmp_path, variant=variant)
+    assert marigold.load_pipeline(str(tmp_path), dtype).unet.dtype == dtype
+
+
+@pytest.mark.parametrize(("dtype", "variant"), [(torch.float16, "fp16"), (torch.float32, None)])
+def test_a_gpu_downloads_the_half_size_files(monkeypatch, dtype, variant):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("diffusers.MarigoldIntrinsicsPipeline.from_pretrained", lambda _, **options: options)
+    assert marigold.load_pipeline(marigold.HUB_ID, dtype)["variant"] == variant

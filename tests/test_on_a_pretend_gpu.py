@@ -1,0 +1,138 @@
+"""Every feature through its CUDA path, on tensors that only pretend. Add each new feature here."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+import trimesh
+
+import geoid_core as geoid
+from geoid_core.dataset.reader import read_dataset
+from geoid_core.fitting.plan import Plan
+from geoid_core.fitting.trainer import Trainer
+from geoid_core.fitting.training_set import TrainingSet
+from geoid_core.processing.consensus.guidance import InLatentSpace, ThroughTheNetwork
+from geoid_core.processing.consensus.targets import Targets
+from geoid_core.processing.geometry import vggt
+from geoid_core.processing.predictors.loading import load_model
+from geoid_core.processing.predictors.sampling import sample_maps
+from geoid_core.scene.checkpoint import newest_checkpoint, read_checkpoint
+from geoid_ns.method.cameras import to_nerfstudio
+from geoid_ns.method.model import GeoidModelConfig
+from geoid_ns.viewer.session import Session
+from tests.pretend_gpu import pretend_gpu
+from tests.pretend_gpu.tensors import CPU, CUDA
+from tests.synthetic import psnr
+from training.tiny_marigold import tiny_pipeline
+
+pytestmark = [pytest.mark.pretend_gpu, pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")]
+SMALL = {"long_side": 64, "most_gaussians": 1500, "sh_degree": 3}
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda tensor: tensor + torch.ones(3),
+        lambda tensor: tensor[:2].numpy(),
+        lambda tensor: torch.ones(3)[tensor > 0],
+        lambda tensor: torch.stack([tensor.sum(), torch.tensor(1.0)]),
+        lambda tensor: torch.nn.Linear(3, 3)(tensor),
+        lambda tensor: torch.rand(3, device=tensor.device, generator=torch.Generator()),
+    ],
+)
+def test_it_refuses_what_cuda_refuses(mistake):
+    mistake(torch.ones(3))
+    with pretend_gpu(), pytest.raises((RuntimeError, TypeError), match=r"cuda|same device"):
+        mistake(torch.ones(3).to(CUDA))
+
+
+@pytest.mark.parametrize("predictor", ["lite", "marigold"])
+def test_sampling_with_both_guidances(tmp_path, shots, predictor):
+    tiny_pipeline().save_pretrained(tmp_path)
+    settings = geoid.Settings(predictor, None if predictor == "lite" else tmp_path, steps=2, resolution=32)
+    expected = sample_maps(load_model(settings, CPU), shots[0].photo, 0)
+    targets = Targets(1 - expected, torch.ones_like(expected[:1]))
+    with pretend_gpu():
+        model = load_model(settings, CUDA)
+        assert psnr(sample_maps(model, shots[0].photo, 0), expected) > 35
+        for guidance in (InLatentSpace(targets, 1), ThroughTheNetwork(targets, 1)):
+            maps = sample_maps(model, shots[0].photo, 0, guidance)
+            assert maps.isfinite().all() and not torch.equal(maps, expected)
+
+
+def test_vggt_leaves_the_gpu_empty(monkeypatch):
+    class Model(torch.nn.Conv2d):
+        def forward(self, images):
+            return dict.fromkeys(("pose_enc", "depth", "depth_conf"), super().forward(images))
+
+    model, emptied = Model(3, 1, 1), []
+    with pretend_gpu(), monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(model.weight.is_cuda))
+        assert not vggt.as_network(model, CUDA)(torch.rand(2, 3, 14, 14))["depth"].is_cuda
+    assert emptied == [False]
+
+
+def test_training_goes_from_one_device_to_the_other_and_back(orbit_dataset, tmp_path):
+    counts = [len(geoid.train(orbit_dataset, tmp_path, 10, **SMALL).scene.gaussians)]
+    with pretend_gpu():
+        stage = geoid.train(orbit_dataset, tmp_path, 110)
+        assert stage.scene.device == CUDA
+        counts.append(len(stage.scene.gaussians))
+        colours = stage.scene.gaussians.colours.cpu()
+    later = geoid.train(orbit_dataset, tmp_path, 115).scene.gaussians.colours
+    assert counts[1] > counts[0] and 0 < (later - colours).abs().max() < 0.05
+    assert read_checkpoint(newest_checkpoint(tmp_path)).steps_done == 115
+
+
+def test_a_training_step_matches_the_cpus_and_never_waits(orbit_dataset):
+    def trainer_on(device):
+        return Trainer.start(TrainingSet.new(read_dataset(orbit_dataset), 64, 0.8), Plan(100, **SMALL), device)
+
+    on_the_cpu = trainer_on(CPU)
+    expected = [float(on_the_cpu.step()) for _ in range(8)]
+    with pretend_gpu() as traffic:
+        trainer = trainer_on(CUDA)
+        first_epoch = [trainer.step() for _ in range(4)]
+        traffic.clear()
+        second_epoch = [trainer.step() for _ in range(4)]
+        assert not traffic
+        assert list(map(float, first_epoch + second_epoch)) == pytest.approx(expected, rel=0.01)
+
+
+def test_relighting_editing_and_both_exports(released, monkeypatch):
+    def pictures(stage):
+        camera, saved = stage.viewpoints[2], stage.saved_look()
+        clicked = geoid.Look().edited(stage.pick_pixel(camera, 105, 55).region(), roughness=1, colour=(0, 1, 0))
+        cropped = clicked.but(crop=geoid.Crop(box=geoid.Box(low=(-1, -1, -1), high=(1, 1, 1))))
+        looks = saved, saved.lit(env_map="studio", backdrop="captured"), cropped
+        channels = [stage.photograph(camera, channel=channel) for channel in ("normal", "depth")]
+        return [picture.cpu() for picture in (*(stage.photograph(camera, look) for look in looks), *channels)]
+
+    expected = pictures(geoid.Stage.open(released / "run"))
+    monkeypatch.setattr("geoid_core.export.splat.BAKE_STEPS", 10)
+    monkeypatch.setattr("geoid_core.export.mesh.VOXEL", 1 / 50)
+    with pretend_gpu():
+        stage = geoid.Stage.open(released / "run")
+        assert min(map(psnr, pictures(stage), expected)) > 35
+        geoid.render(stage, stage.saved_look(), released / "out", frames=2, video=True)
+        count = geoid.export_splat(stage, stage.saved_look(), released / "a.ply")
+        faces = geoid.export_mesh(stage, stage.saved_look(), released / "a.glb", faces=500, texture_size=64)
+    assert len(trimesh.load(released / "a.ply").vertices) == count > 400
+    assert len(trimesh.load(released / "a.glb", force="mesh").faces) == faces > 400
+
+
+@pytest.mark.parametrize(("env_map", "waits"), [(None, 1), ("overcast", 1), ("sun", 3)])
+def test_a_viewer_frame_waits_only_for_its_camera_and_its_sun_rays(released, env_map, waits):
+    with pretend_gpu() as traffic:
+        stage = geoid.Stage.open(released / "run")
+        session = Session(stage.folder, lambda: stage)
+        session.selection = session.look.edits[0].selection
+        session.light_with(env_map or "sun")
+        session.shows = "relit" if env_map else "captured"
+        model = GeoidModelConfig().setup(scene_box=None, num_train_data=0).to(CUDA)
+        model.scene, model.panels = stage.scene, SimpleNamespace(attached=True, render=lambda c, _: session.render(c))
+        for camera in stage.cameras[:2]:
+            nerfstudio_camera = to_nerfstudio([camera]).to(CUDA)
+            traffic.clear()
+            assert model.get_outputs_for_camera(nerfstudio_camera)["rgb"].is_cuda
+        assert traffic.of("wait") <= waits and traffic.of("upload") <= 1, traffic

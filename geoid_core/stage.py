@@ -123,5 +123,5 @@ class Stage:
     @torch.no_grad()
     def selection_mask(self, camera: Camera, selection: Selection, look: Look = Look()) -> Plane:
         """How much of each pixel is selected, from 0 to 1."""
-        chosen = self.select(selection)[self.editor.in_crop(look), None].float()
+        chosen = self.editor.flags(selection, look)
         return draw(self.editor.shown(look), self.scene.frame.camera(camera), chosen).colour[0]

@@ -121,8 +121,8 @@ def test_relighting_editing_and_both_exports(released, monkeypatch):
     assert len(trimesh.load(released / "a.glb", force="mesh").faces) == faces > 400
 
 
-@pytest.mark.parametrize(("env_map", "waits"), [(None, 1), ("overcast", 1), ("sun", 3)])
-def test_a_viewer_frame_waits_only_for_its_camera_and_its_sun_rays(released, env_map, waits):
+@pytest.mark.parametrize(("env_map", "transfers"), [(None, 1), ("overcast", 1), ("sun", 2)])
+def test_a_viewer_frame_waits_only_for_its_camera_and_its_sun_rays(released, env_map, transfers):
     with pretend_gpu() as traffic:
         stage = geoid.Stage.open(released / "run")
         session = Session(stage.folder, lambda: stage)
@@ -135,4 +135,4 @@ def test_a_viewer_frame_waits_only_for_its_camera_and_its_sun_rays(released, env
             nerfstudio_camera = to_nerfstudio([camera]).to(CUDA)
             traffic.clear()
             assert model.get_outputs_for_camera(nerfstudio_camera)["rgb"].is_cuda
-        assert traffic.of("wait") <= waits and traffic.of("upload") <= 1, traffic
+        assert traffic.of("wait") <= transfers and traffic.of("upload") <= transfers, traffic

@@ -3,10 +3,12 @@
 from functools import cached_property
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from geoid_core.editing.boxes import inside
 from geoid_core.editing.edits import apply_edits
-from geoid_core.editing.look import Look
+from geoid_core.editing.look import Look, Selection
 from geoid_core.editing.selection import Chosen, Selector
 from geoid_core.runtime.latest import Latest
 from geoid_core.runtime.progress import warn
@@ -23,19 +25,25 @@ class Editor:
         self._edited = Latest[Gaussians]()
         self._shown = Latest[Gaussians]()
         self._subject = Latest[Gaussians]()
+        self._flags = Latest[Tensor]()
 
     def shown(self, look: Look) -> Gaussians:
         """Those that the look's crop leaves, with its edits."""
         if look.crop is None:
             return self._with_edits(look)
-        return self._shown.get((look.edits, look.crop), lambda: self._with_edits(look).where(self.in_crop(look)))
+        return self._shown.get((look.edits, look.crop), lambda: self._with_edits(look).where(self._in_crop(look)))
 
     def subject(self, look: Look) -> Gaussians:
         """The same without the far background, which takes no new light."""
         key = look.edits, look.crop
-        return self._subject.get(key, lambda: self._with_edits(look).where(self.in_crop(look) & self._is_near))
+        return self._subject.get(key, lambda: self._with_edits(look).where(self._in_crop(look) & self._is_near))
 
-    def in_crop(self, look: Look) -> Chosen:
+    def flags(self, selection: Selection, look: Look) -> Float[Tensor, "shown 1"]:
+        """1 for each shown Gaussian that the selection takes, and 0 for the rest."""
+        key = selection, look.crop
+        return self._flags.get(key, lambda: self.select(selection)[self._in_crop(look), None].float())
+
+    def _in_crop(self, look: Look) -> Chosen:
         gaussians = self.scene.gaussians
         if look.crop is None:
             return torch.ones(len(gaussians), dtype=torch.bool, device=self.scene.device)

@@ -9,6 +9,7 @@ from torch import Tensor
 from geoid_core.fitting.ssim import ssim
 from geoid_core.fitting.views import SurfaceTargets, TrainingView
 from geoid_core.imaging import Rgb
+from geoid_core.maths.constants import constant
 from geoid_core.maths.rays import pinhole_rays
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import SOLID, GBuffer, Geometry
@@ -65,7 +66,7 @@ class Losses:
         if view.mask is not None:
             counted = counted * view.mask
         errors = (drawn - view.maps).abs().flatten(1) @ counted.flatten() / counted.numel()
-        return errors @ (view.given * errors.new_tensor(self.material_planes))
+        return errors @ (view.given * constant(self.material_planes, errors))
 
     def _against_the_dataset(self, geometry: Geometry, rays: Rgb, surface: SurfaceTargets) -> dict[str, Tensor]:
         depth = surface.depth.clamp(min=1e-6)

@@ -10,6 +10,7 @@ from numpy import float32 as f32
 from torch import Tensor
 
 from geoid_core.imaging import Planes
+from geoid_core.maths.constants import constant
 
 WINDOW = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
 WINDOW = (WINDOW / WINDOW.sum()).astype(f32)
@@ -22,7 +23,7 @@ def ssim(image: Planes, target: Planes) -> Tensor:
 
 def ssim_plainly(image: Planes, target: Planes) -> Tensor:
     stack = torch.cat([image, target, image**2 + target**2, image * target])
-    window = torch.from_numpy(WINDOW).to(image).expand(len(stack), 1, 1, -1)
+    window = constant(WINDOW, image).expand(len(stack), 1, 1, -1)
     stack = F.conv2d(stack, window, padding=(0, 5), groups=len(stack))
     a, b, squares, product = F.conv2d(stack, window.mT, padding=(5, 0), groups=len(stack)).chunk(4)
     both, means = a * b, a * a + b * b

@@ -104,7 +104,7 @@ class Trainer:
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * FINAL_RATE[name] ** self.progress
         index, *coming = (view_for_step(self.steps_done + ahead, len(self.views)) for ahead in range(READ_AHEAD))
         scene = self.scene
-        view = self.views[index].to(scene.device)
+        view = self.views.on(scene.device, index)
         self.views.read_ahead(coming)
 
         gbuffer = draw(scene.gaussians, view.camera)

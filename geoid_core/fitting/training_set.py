@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -23,6 +24,8 @@ KEPT_BYTES = 3 * 2**29
 """For the views that stay in memory. The rest are read again whenever their turn comes."""
 VIEW_BYTES_A_PIXEL = 15
 """Eight for the photo and its maps, one for a mask, and at most six for the geometry."""
+SPARE_GPU_BYTES = 6 * 2**30
+"""Left free for the Gaussians, which are still few when the views move in."""
 SAME_POSE = 1e-3
 """In the model's units and in radians."""
 
@@ -69,7 +72,7 @@ class TrainingSet:
 
 
 class TrainingViews(Sequence[TrainingView]):
-    """On the CPU, at one byte a channel."""
+    """At one byte a channel. They start on the CPU."""
 
     def __init__(self, source: TrainingSet) -> None:
         self.source = source
@@ -90,6 +93,16 @@ class TrainingViews(Sequence[TrainingView]):
         if view in self._coming:
             return self._coming.pop(view).result()
         return self.source.view(self.source.trained[view])
+
+    def on(self, device: torch.device, view: int) -> TrainingView:
+        """A view that is kept in memory moves to the GPU for good, as long as that has room to spare."""
+        stored = self[view]
+        if stored.pixels.device == device:
+            return stored
+        moved = stored.to(device)
+        if view < len(self._kept) and torch.cuda.mem_get_info(device)[0] > SPARE_GPU_BYTES:
+            self._kept[view] = moved
+        return moved
 
     def read_ahead(self, views: Iterable[int]) -> None:
         """Starts to read those of these that are not in memory."""

@@ -66,7 +66,11 @@ class TrainingView:
 
     def to(self, device: torch.device | str) -> "TrainingView":
         def moved(record: object) -> dict:
-            return {name: value.to(device) for name, value in vars(record).items() if isinstance(value, Tensor)}
+            return {
+                name: value.to(device, non_blocking=True)
+                for name, value in vars(record).items()
+                if isinstance(value, Tensor)
+            }
 
         return replace(self, **moved(self), surface=self.surface and replace(self.surface, **moved(self.surface)))
 

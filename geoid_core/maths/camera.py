@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor
 
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Plane, Planes, Size, pixel_centres, sample, size_of, strips
+from geoid_core.maths.constants import constant
 
 Points = Float[Tensor, "*points 3"]
 Uv = Float[Tensor, "*points 2"]
@@ -22,8 +25,24 @@ NO_DISTORTION = (0.0,) * 5
 
 
 def transform(matrix: Matrix, points: Points) -> Points:
-    affine = torch.as_tensor(matrix).to(points)
+    affine = constant(matrix, points)
     return points @ affine[:3, :3].T + affine[:3, 3]
+
+
+class Pose(NamedTuple):
+    """A camera's, as tensors."""
+
+    world_from_camera: Float[Tensor, "4 4"]
+    camera_from_world: Float[Tensor, "4 4"]
+
+    @property
+    def axes(self) -> Float[Tensor, "3 3"]:
+        """Right, down and forward, as columns."""
+        return self.world_from_camera[:3, :3]
+
+    @property
+    def position(self) -> Float[Tensor, "3"]:
+        return self.world_from_camera[:3, 3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +69,17 @@ class Camera:
     def position(self) -> Float[np.ndarray, "3"]:
         return self.world_from_camera[:3, 3]
 
-    @property
+    @cached_property
     def camera_from_world(self) -> Matrix:
         return np.linalg.inv(self.world_from_camera)
 
     @property
     def intrinsics(self) -> Float[np.ndarray, "3 3"]:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def pose(self, like: Tensor) -> Pose:
+        """On the device of `like`, to which it is sent once and in one piece."""
+        return Pose(*constant([self.world_from_camera, self.camera_from_world], like))
 
     def to_vector(self) -> Float[Tensor, "27"]:
         lens = self.width, self.height, self.fx, self.fy, self.cx, self.cy, *self.distortion

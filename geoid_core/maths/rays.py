@@ -15,4 +15,4 @@ def pinhole_rays(camera: Camera, device: torch.device, block: int = 1) -> Rgb:
 
 def world_rays(camera: Camera, device: torch.device) -> Rgb:
     rays = pinhole_rays(camera, device)
-    return (rays.new_tensor(camera.world_from_camera[:3, :3]) @ rays.flatten(1)).view_as(rays)
+    return (camera.pose(rays).axes @ rays.flatten(1)).view_as(rays)

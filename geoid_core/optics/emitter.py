@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -33,6 +34,9 @@ class DistantEmitter:
     direction: Float[Tensor, "3"]
     irradiance: Float[Tensor, "3"]
     angular_radius: float
+
+    def to(self, device: torch.device) -> "DistantEmitter":
+        return DistantEmitter(self.direction.to(device), self.irradiance.to(device), self.angular_radius)
 
     def incident(self, positions: Vectors) -> Incident:
         shape = 3, *[1] * (positions.ndim - 1)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from geoid_core.imaging import Planes, Rgb, resize, size_of
 from geoid_core.maths.colour import luminance
+from geoid_core.maths.constants import constant
 from geoid_core.maths.panorama import look_along, texel_directions, texel_solid_angles, to_uv
 from geoid_core.maths.sphere import sphere_directions
 from geoid_core.optics.emitter import DistantEmitter, Vectors
@@ -49,6 +50,7 @@ class Light:
     def from_map(radiance: Rgb, device: torch.device) -> "Light":
         sky, suns = _take_out(resize(radiance, SIZE), *SUNS)
         rest, softboxes = _take_out(sky, *SOFTBOXES)
+        suns, softboxes = ([source.to(device) for source in kind] for kind in (suns, softboxes))
         both = torch.cat([sky, sky - rest])
         levels = [both] + [resize(_convolve(both, level / (LEVELS - 1)), SIZE) for level in range(1, LEVELS)]
         return Light(
@@ -56,7 +58,7 @@ class Light:
         )
 
     def turned(self, map_from_scene: Float[np.ndarray, "3 3"]) -> "Light":
-        return replace(self, map_from_scene=self.radiance.new_tensor(map_from_scene))
+        return replace(self, map_from_scene=constant(map_from_scene, self.radiance))
 
     @property
     def suns(self) -> list[DistantEmitter]:
@@ -97,8 +99,7 @@ class Light:
         return math.log2(1.1 / brightest) if brightest > 0 else 0.0
 
     def _in_scene(self, source: DistantEmitter) -> DistantEmitter:
-        direction, irradiance = (vector.to(self.radiance) for vector in (source.direction, source.irradiance))
-        return DistantEmitter(direction @ self.map_from_scene, irradiance, source.angular_radius)
+        return replace(source, direction=source.direction @ self.map_from_scene)
 
     def _in_map(self, directions: Vectors) -> Float[Tensor, "*points 3"]:
         return (self.map_from_scene @ directions.flatten(1)).view_as(directions).movedim(0, -1)

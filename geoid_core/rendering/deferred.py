@@ -57,7 +57,7 @@ class DeferredShader:
         """What is blended in place of the captured colour."""
         if self._probes is None:
             return self._gaussians.colours[:, :0]
-        return self._probes.surroundings(self._gaussians, self._gaussians.means.new_tensor(self._camera.position))
+        return self._probes.surroundings(self._gaussians, self._camera.pose(self._gaussians.means).position)
 
     @torch.no_grad()
     def _shadows(self, surface: Surface, at_hand: GBuffer) -> Planes:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
@@ -13,6 +12,7 @@ from geoid_core.editing.editor import Editor
 from geoid_core.editing.look import Colour, Lighting, Look
 from geoid_core.imaging import Rgb, strips
 from geoid_core.maths.camera import Camera
+from geoid_core.maths.constants import constant
 from geoid_core.maths.rotations import shortest_turn_to_z
 from geoid_core.optics.light import Light
 from geoid_core.rendering.deferred import DeferredShader
@@ -96,4 +96,4 @@ class Renderer:
             yield Picture(gbuffer, film.composite(radiance, gbuffer.coverage, backdrop))
 
     def _plain(self, colour: Colour) -> Rgb:
-        return torch.tensor(colour, dtype=torch.float32, device=self._scene.device)[:, None, None]
+        return constant(colour, self._scene.backdrop)[:, None, None]

@@ -35,15 +35,15 @@ def transmittance(
     surface: Surface, points: Points, normals: Points, rays: Points, reach: Tensor | float = math.inf
 ) -> Float[Tensor, "*points"]:
     """The share of the light from `reach` away along each ray that arrives."""
-    origins = (points + surface.voxel * (LIFT * normals + rays)).cpu()
-    rays = rays.cpu().expand_as(origins)
+    lifted = points + surface.voxel * (LIFT * normals + rays)
+    origins, rays = torch.stack([lifted, rays.expand_as(lifted)]).cpu()
     distance, triangle = surface.cast(origins, rays)
     # Fusion thickens thin boards, so a ray may start inside the mesh. Leaving it is not being blocked.
     from_inside = (surface.triangle_normals[triangle] * rays).sum(-1) > 0
     leaving = from_inside & (distance < 3 * TRUNCATION * surface.voxel)
     outside = origins[leaving] + (distance[leaving, None] + 0.1 * surface.voxel) * rays[leaving]
     distance[leaving] = surface.cast(outside, rays[leaving]).distance
-    distance = distance.to(points.device)
+    distance = distance.to(points.device, non_blocking=True)
     return torch.where(distance < reach, past_a_blocker(surface, distance), 1)
 
 

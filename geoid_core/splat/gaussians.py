@@ -61,7 +61,7 @@ class Gaussians:
     def colours_from(self, camera: Camera) -> Float[Tensor, "splats 3"]:
         if not self.colour_rest.shape[1]:
             return self.colours.clamp(min=0)
-        sight = F.normalize(self.means.detach() - self.means.new_tensor(camera.position))
+        sight = F.normalize(self.means.detach() - camera.pose(self.means).position)
         weights = harmonics.basis(sight, self.colour_rest.shape[1]).contiguous()
         return (self.colours + (weights[:, None] @ self.colour_rest)[:, 0]).clamp(min=0)
 

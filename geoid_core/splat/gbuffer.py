@@ -10,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from geoid_core.imaging import Plane, Planes, Rgb
-from geoid_core.maths.camera import Camera, transform
+from geoid_core.maths.camera import Camera
 from geoid_core.maths.materials import CHANNELS, Maps, Materials
 from geoid_core.maths.rays import pinhole_rays, world_rays
 from geoid_core.maths.rotations import z_axis
@@ -86,7 +86,7 @@ class GBuffer:
         """In the world's frame, towards the camera."""
         blended = self.geometry.normal
         local = blended * blended.square().sum(0).clamp(min=1e-20).rsqrt()
-        return (local.new_tensor(self.camera.world_from_camera[:3, :3]) @ local.flatten(1)).view_as(local)
+        return (self.camera.pose(local).axes @ local.flatten(1)).view_as(local)
 
     @cached_property
     def depth(self) -> Plane:
@@ -104,7 +104,7 @@ class GBuffer:
 
     @cached_property
     def positions(self) -> Rgb:
-        return self.rays.new_tensor(self.camera.position)[:, None, None] + self.rays * self.depth
+        return self.camera.pose(self.rays).position[:, None, None] + self.rays * self.depth
 
     def picture(self, channel: str) -> Rgb:
         """A material channel, or "normal" as n / 2 + 1 / 2. Black where nothing is."""
@@ -120,8 +120,9 @@ def draw(
 ) -> GBuffer:
     """These rows of the camera's picture. `features`, of any width, stand in for the captured colour."""
     features = gaussians.colours_from(camera) if features is None else features
-    centres = transform(camera.camera_from_world, gaussians.means)
-    normals = z_axis(gaussians.quats) @ centres.new_tensor(camera.world_from_camera[:3, :3])
+    pose = camera.pose(gaussians.means)
+    centres = (gaussians.means - pose.position) @ pose.axes
+    normals = z_axis(gaussians.quats) @ pose.axes
     offsets = (normals * centres).sum(1, keepdim=True)
     towards_the_camera = normals * -offsets.detach().sign()
     packed = torch.cat([features, gaussians.materials, towards_the_camera, offsets.abs(), centres[:, 2:]], 1)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from geoid_core.imaging import Planes
 from geoid_core.maths.camera import Camera
+from geoid_core.maths.constants import constant
 from geoid_core.splat.cpu.composite import Composite
 from geoid_core.splat.cpu.project import BLUR, NEAR, Project
 
@@ -57,12 +58,12 @@ def with_gsplat(ellipsoids: Ellipsoids, features: Tensor, camera: Camera, rows: 
     import gsplat
 
     means, quats, scales, opacities = ellipsoids
-    view, lens = (torch.as_tensor(m).to(features)[None] for m in (camera.camera_from_world, camera.intrinsics))
+    view, lens = camera.pose(means).camera_from_world[None], constant(camera.intrinsics, means)[None]
     radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
         means, None, quats, scales, view, lens, *camera.size, eps2d=BLUR, near_plane=NEAR
     )
     if rows.start:
-        centres = centres - centres.new_tensor([0, rows.start])
+        centres = centres - constant([0, rows.start], centres)
     width, height = camera.strip(rows).size
     tiles = math.ceil(width / GSPLAT_TILE), math.ceil(height / GSPLAT_TILE)
     _, intersections, order = gsplat.isect_tiles(centres, radii, depths, GSPLAT_TILE, *tiles)

@@ -19,8 +19,11 @@ def to_nerfstudio(cameras: Sequence[Camera]) -> Cameras:
 
 
 def from_nerfstudio(camera: Cameras) -> Camera:
-    if int(camera.camera_type) != CameraType.PERSPECTIVE.value:
+    parts = camera.camera_type, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
+    # In one piece, because the host has put the camera on the GPU and each read waits for that.
+    values = torch.cat([part.flatten().double() for part in (*parts, camera.camera_to_worlds)]).tolist()
+    kind, width, height, fx, fy, cx, cy, *matrix = values
+    if kind != CameraType.PERSPECTIVE.value:
         raise GeoidError("Splats are drawn through perspective cameras only.")
-    pose = np.vstack([camera.camera_to_worlds.reshape(3, 4).double().numpy(force=True), [0, 0, 0, 1]])
-    lens = float(camera.fx), float(camera.fy), float(camera.cx), float(camera.cy)
-    return Camera(int(camera.width), int(camera.height), *lens, pose @ FLIP_YZ, in_model_frame=True)
+    pose = np.vstack([np.reshape(matrix, (3, 4)), [0, 0, 0, 1]]) @ FLIP_YZ
+    return Camera(int(width), int(height), fx, fy, cx, cy, pose, in_model_frame=True)

@@ -12,6 +12,7 @@ from geoid_core.editing.history import History
 from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE, Crop, Look, Selection, write_look
 from geoid_core.errors import GeoidError
 from geoid_core.maths.camera import Camera
+from geoid_core.maths.constants import constant
 from geoid_core.optics.environment import check_file_size, read_environment
 from geoid_core.rendering.renderer import Picture
 from geoid_core.runtime.files import atomic
@@ -57,7 +58,7 @@ class Session:
             rgb = stage.channel(gbuffer, self.channel)
         if self.selection and self.highlight:
             strength = HIGHLIGHT_STRENGTH * stage.selection_mask(camera, self.selection, look)
-            rgb = torch.lerp(rgb, rgb.new_tensor(HIGHLIGHT)[:, None, None], strength)
+            rgb = torch.lerp(rgb, constant(HIGHLIGHT, rgb)[:, None, None], strength)
         return Picture(gbuffer, rgb)
 
     def light_with(self, env_map: str) -> None:

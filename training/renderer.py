@@ -55,6 +55,8 @@ class Rendering:
     """Linear base colour, roughness and metallicity, times coverage."""
     coverage: Float[np.ndarray, "height width"]
     """The share of each pixel that is a surface, not the sky or a lamp."""
+    normals: Float[np.ndarray, "height width 3"]
+    """Towards the camera, times coverage."""
 
 
 class Renderer:
@@ -116,7 +118,7 @@ class Renderer:
         noisy, square, materials, coverage, normal = np.split(image, [3, 4, 9, 10], -1)
         variance = (square - noisy.mean(-1, keepdims=True) ** 2).clip(0) / (samples - 1)
         clean = denoise(noisy, variance, materials[..., :3] + 1 - coverage, normal)
-        return Rendering(clean, materials, coverage[..., 0])
+        return Rendering(clean, materials, coverage[..., 0], normal)
 
     def _intersect(self, ray: Any, active: Any) -> tuple[Any, Any]:
         """The hit, with its texture coordinates moved into the atlas, and whether it is a surface."""

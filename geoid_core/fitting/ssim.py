@@ -11,10 +11,12 @@ from torch import Tensor
 
 from geoid_core.imaging import Planes
 from geoid_core.maths.constants import constant
+from geoid_core.runtime.workers import in_parallel, share_of
 
 WINDOW = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
 WINDOW = (WINDOW / WINDOW.sum()).astype(f32)
 C1, C2 = 0.01**2, 0.03**2
+_kernel = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 
 
 def ssim(image: Planes, target: Planes) -> Tensor:
@@ -34,8 +36,13 @@ class Ssim(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, image: Planes, target: Planes) -> Tensor:
         ctx.gradient = torch.empty(image.shape)
-        arrays = (x.detach().contiguous().numpy() for x in (image, target, ctx.gradient))
-        return torch.tensor(_ssim(*arrays) / image.numel(), dtype=torch.float32)
+        pictures = [picture.detach().contiguous().numpy() for picture in (image, target)]
+        # What SSIM gains from the local mean of the image, of its square and of its product with the target.
+        partials = np.empty((len(image), 3, *image.shape[1:]), f32)
+        row_sums = np.empty(len(image) * image.shape[1])
+        in_parallel(_ssim, *pictures, partials, row_sums)
+        in_parallel(_gradient, *pictures, partials, ctx.gradient.numpy())
+        return torch.tensor(row_sums.sum() / image.numel(), dtype=torch.float32)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
@@ -51,14 +58,14 @@ def _blur_line(line: np.ndarray, out: np.ndarray) -> None:
         out[x] = value
 
 
-@numba.njit(cache=True, fastmath=True, parallel=True, nogil=True, error_model="numpy")
-def _ssim(image: np.ndarray, target: np.ndarray, gradient: np.ndarray) -> float:
-    """The sum of SSIM over pixels, with zeros beyond the border. Each row is blurred down, then along."""
+@_kernel
+def _ssim(
+    image: np.ndarray, target: np.ndarray, partials: np.ndarray, sums: np.ndarray, thread: int, threads: int
+) -> None:
+    """Each row's sum of SSIM, with zeros beyond the border. Each row is blurred down, then along."""
     planes, height, width = image.shape
-    # What SSIM gains at each pixel from the local mean of the image, of its square and of its product with the target.
-    partials, sums = np.empty((planes, 3, height, width), f32), np.zeros(planes * height)
-    for job in numba.prange(planes * height):
-        plane, y = divmod(numba.int64(job), height)
+    for job in share_of(planes * height, thread, threads):
+        plane, y = divmod(job, height)
         lines, means = np.zeros((4, width + 10), f32), np.empty((4, width), f32)
         of_a, of_b, of_squares, of_product = lines[0, 5:], lines[1, 5:], lines[2, 5:], lines[3, 5:]
         for row in range(max(y - 5, 0), min(y + 6, height)):
@@ -84,8 +91,14 @@ def _ssim(image: np.ndarray, target: np.ndarray, gradient: np.ndarray) -> float:
             by_mean[x] = through_light - f32(2) * means[0, x] * by_square[x] - means[1, x] * by_product[x]
         sums[job] = row_sum
 
-    for job in numba.prange(planes * height):
-        plane, y = divmod(numba.int64(job), height)
+
+@_kernel
+def _gradient(
+    image: np.ndarray, target: np.ndarray, partials: np.ndarray, gradient: np.ndarray, thread: int, threads: int
+) -> None:
+    planes, height, width = image.shape
+    for job in share_of(planes * height, thread, threads):
+        plane, y = divmod(job, height)
         lines, blurred = np.zeros((3, width + 10), f32), np.empty((3, width), f32)
         for k in range(3):
             line = lines[k, 5:]
@@ -97,4 +110,3 @@ def _ssim(image: np.ndarray, target: np.ndarray, gradient: np.ndarray) -> float:
         out, a, b = gradient[plane, y], image[plane, y], target[plane, y]
         for x in range(width):
             out[x] = blurred[0, x] + f32(2) * a[x] * blurred[1, x] + b[x] * blurred[2, x]
-    return sums.sum()

@@ -12,7 +12,7 @@ from geoid_core.imaging import Planes
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.constants import constant
 from geoid_core.splat.cpu.composite import Composite
-from geoid_core.splat.cpu.project import BLUR, NEAR, Project
+from geoid_core.splat.cpu.project import BLUR, NEAR, Project, front_to_back
 
 GSPLAT_TILE = 16
 
@@ -42,14 +42,11 @@ def rasterise(
 def with_kernels(ellipsoids: Ellipsoids, features: Tensor, camera: Camera, rows: slice) -> Rasterised:
     means, quats, scales, opacities = (part.cpu() for part in ellipsoids)
     ellipses, depths = Project.apply(means, quats, scales, camera)
-    seen = depths.nonzero()[:, 0]
-    # Positive floats sort as their bits do, and integers get a radix sort.
-    order = seen[depths[seen].view(torch.int32).argsort(stable=True)]
-    splats = torch.cat([ellipses, opacities[:, None], features.cpu()], 1)
+    order = front_to_back(depths)
     if rows.start:
-        splats[:, 1] -= rows.start
+        ellipses = ellipses - constant([0, rows.start, 0, 0, 0], ellipses)
     absgrad = torch.zeros(len(means), 2)
-    image = Composite.apply(splats, order, camera.strip(rows).size, absgrad)
+    image = Composite.apply(ellipses, opacities, features.cpu(), order, camera.strip(rows).size, absgrad)
     return Rasterised(image.to(features.device), lambda: absgrad)
 
 

@@ -39,8 +39,8 @@ def _project(means, quats, scales, *camera):
 
 def _blend(centres, conics, features, opacities, size, order, absgrad):
     assert features.shape[-1] in CHANNEL_COUNTS and all(type(side) is int for side in size)
-    splats = torch.cat([centres[0], conics[0], opacities[0, :, None], features[0]], 1)
-    image = Composite.apply(splats, order.long(), size, absgrad).permute(1, 2, 0)[None]
+    ellipses = torch.cat([centres[0], conics[0]], 1)
+    image = Composite.apply(ellipses, opacities[0], features[0], order.long(), size, absgrad).permute(1, 2, 0)[None]
     return image[..., :-1].contiguous(), image[..., -1:].contiguous()
 
 

@@ -1,4 +1,4 @@
-"""A Numba type for the 64 floats of one tile, so that kernels read like shaders and always compile to SIMD.
+"""A Numba type for the 32 floats of one tile, so that kernels read like shaders and always compile to SIMD.
 
 LLVM splits the vector into whatever registers the machine has. Its loop vectoriser, left to itself, gives up on
 loops this short.
@@ -15,7 +15,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 64
+LANES = 32
+GROUP = 8
+"""How many sums `add_totals` takes at once."""
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 Lanes = Any
 
@@ -88,6 +90,37 @@ def total(typing: Any, value: Lanes) -> Any:
         return builder.call(reduce, [ir.FloatType()(-0.0), value], fastmath=("fast",))
 
     return _operation(emit, types.float32, value)
+
+
+@intrinsic
+def add_totals(typing: Any, table: Any, row: Any, column: Any, values: Any) -> Any:
+    """Adds the totals of GROUP values to as many entries of a contiguous float32 table, from `column` on.
+
+    Summed together, they take a third of the shuffles that they would apart.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def fold(first: Any, second: Any, run: int) -> Any:
+            """Both vectors end to end, with each run of `run` lanes added up to one of half the length."""
+            lanes = range(first.type.count * (1 if second is None else 2))
+            low = [lane for lane in lanes if lane % run < run // 2]
+            picks = (ir.VectorType(ir.IntType(32), len(low))([lane + k for lane in low]) for k in (0, run // 2))
+            halves = (builder.shuffle_vector(first, first if second is None else second, pick) for pick in picks)
+            return builder.fadd(*halves, flags=("fast",))
+
+        vectors, run = cgutils.unpack_tuple(builder, arguments[3]), LANES
+        while run > 1:
+            # Pairs are joined only once each fits a register.
+            joins = len(vectors) > 1 and vectors[0].type.count <= 16
+            pairs = zip(vectors[::2], vectors[1::2], strict=True) if joins else ((each, None) for each in vectors)
+            vectors, run = [fold(*pair, run) for pair in pairs], run // 2
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        indices = [context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 2)]
+        entry = cgutils.get_item_pointer(context, builder, signature.args[0], array, indices)
+        address = builder.bitcast(entry, vectors[0].type.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=4), vectors[0]), address, align=4)
+
+    return types.void(table, row, column, values), generate
 
 
 @intrinsic

@@ -5,15 +5,16 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from geoid_core.maths.camera import Camera
+from geoid_core.runtime.workers import in_parallel, share_of
 
 NEAR, BLUR, MARGIN = 0.01, 0.3, 0.15
 """The near plane; the variance added, in pixels²; and how far outside the picture the Jacobian stops growing."""
 
-_kernel = numba.njit(cache=True, fastmath=True, parallel=True, nogil=True, error_model="numpy")
+_kernel = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 _inline = numba.njit(forceinline=True, fastmath=True, error_model="numpy")
 Vector = tuple[float, float, float]
 
@@ -28,15 +29,24 @@ class Project(torch.autograd.Function):
         lens = np.array([camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height])
         ctx.inputs = *(x.detach().contiguous().numpy() for x in (means, quats, scales)), camera.camera_from_world, lens
         ellipses, ctx.depths = torch.zeros(len(means), 5), torch.zeros(len(means))
-        _forward(*ctx.inputs, ellipses.numpy(), ctx.depths.numpy())
+        in_parallel(_forward, *ctx.inputs, ellipses.numpy(), ctx.depths.numpy())
         ctx.mark_non_differentiable(depths := ctx.depths.clone())
         return ellipses, depths
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         gradients = [torch.zeros(x.shape) for x in ctx.inputs[:3]]
-        _backward(*ctx.inputs, ctx.depths.numpy(), upstream.contiguous().numpy(), *(g.numpy() for g in gradients))
+        in_parallel(
+            _backward, *ctx.inputs, ctx.depths.numpy(), upstream.contiguous().numpy(), *(g.numpy() for g in gradients)
+        )
         return *gradients, None
+
+
+def front_to_back(depths: Float[Tensor, "splats"]) -> Int[Tensor, "seen"]:
+    """Positive floats sort as their bits do. With the index in the low bits, one plain sort gives a stable order."""
+    bits = depths.numpy().view(np.int32)
+    seen = bits.nonzero()[0]
+    return torch.from_numpy(np.sort(bits[seen].astype(np.int64) << 32 | seen) & 0xFFFFFFFF)
 
 
 @_inline
@@ -96,9 +106,9 @@ def _covariance(axes: tuple[Vector, ...], scale: Vector, right: Vector, down: Ve
 @_kernel
 def _forward(
     means: np.ndarray, quats: np.ndarray, scales: np.ndarray, view: np.ndarray, lens: np.ndarray,
-    ellipses: np.ndarray, depths: np.ndarray,
+    ellipses: np.ndarray, depths: np.ndarray, thread: int, threads: int,
 ) -> None:  # fmt: skip
-    for i in numba.prange(len(means)):
+    for i in share_of(len(means), thread, threads):
         z = _dot(_row(view, 2), _row(means, i)) + view[2, 3]
         if z > NEAR:
             slope_x, _, right = _screen_axis(_row(means, i), view, lens, 0, z)
@@ -114,9 +124,9 @@ def _forward(
 @_kernel
 def _backward(
     means: np.ndarray, quats: np.ndarray, scales: np.ndarray, view: np.ndarray, lens: np.ndarray, depths: np.ndarray,
-    upstream: np.ndarray, d_means: np.ndarray, d_quats: np.ndarray, d_scales: np.ndarray,
+    upstream: np.ndarray, d_means: np.ndarray, d_quats: np.ndarray, d_scales: np.ndarray, thread: int, threads: int,
 ) -> None:  # fmt: skip
-    for i in numba.prange(len(means)):
+    for i in share_of(len(means), thread, threads):
         if depths[i] == 0:
             continue
         z, forward = _dot(_row(view, 2), _row(means, i)) + view[2, 3], _row(view, 2)

@@ -59,7 +59,7 @@ def first_views(linked: LinkedViews, count: int) -> LinkedViews:
 
 
 def accuracy(maps: Sequence[Maps], truth: Sequence[Maps], linked: LinkedViews) -> list[float]:
-    """Albedo's PSNR and SSIM after one gain a colour for the whole linked, then roughness and metallicity RMSE."""
+    """Albedo's PSNR and SSIM after one gain a colour for the whole scene, then roughness and metallicity RMSE."""
     truth = [resize(true, size_of(guess)) for true, guess in zip(truth, maps, strict=True)]
     solid = [view.depth > 0 for view in linked.geometry]
     guess, true = (torch.cat([m[:, s] for m, s in zip(side, solid, strict=True)], 1) for side in (maps, truth))

@@ -14,9 +14,10 @@ from geoid_core.errors import GeoidError, WouldOverwrite
 from geoid_core.io.photos import file_digest
 from geoid_core.maths.materials import CHANNELS
 from geoid_core.runtime.files import atomic
-from geoid_core.runtime.progress import listed
+from geoid_core.runtime.progress import listed, warn
 
 INDEX = "transforms.json"
+REPLACED = "replaced"
 RETOUCHABLE = (*CHANNELS, "masks")
 """Folders of pictures that depend on their photo alone, so that a user's version stays right under new settings."""
 
@@ -98,6 +99,9 @@ def publish(staged: Path, folder: Path, *, overwrite: bool = False) -> list[str]
     if reverted := [name for name in kept if not (_is_retouch(name, manifest) and _same_photo(name, manifest, new))]:
         raise _would_revert(folder, reverted)
 
+    if manifest.has_only_dates and not overwrite:
+        _keep_copies(folder, [name for name, digests in old.items() if new.get(name) not in digests])
+
     # The index goes first and comes back last, so a mix of two runs never passes for a dataset.
     manifest.record(old | {name: [*old.get(name, []), digest] for name, digest in new.items()})
     (folder / INDEX).unlink(missing_ok=True)
@@ -113,6 +117,15 @@ def publish(staged: Path, folder: Path, *, overwrite: bool = False) -> list[str]
     manifest.record({name: old[name] for name in kept} | {name: [digest] for name, digest in new.items()})
     shutil.rmtree(staged)
     return kept
+
+
+def _keep_copies(folder: Path, names: list[str]) -> None:
+    editable = [name for name in names if name.split("/")[0] in (*RETOUCHABLE, INDEX) and (folder / name).is_file()]
+    for name in editable:
+        (folder / REPLACED / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(folder / name, folder / REPLACED / name)
+    if editable:
+        warn(f"In case you had changed them, the earlier maps and {INDEX} are kept in {folder / REPLACED}.")
 
 
 def _is_retouch(name: str, manifest: Manifest) -> bool:

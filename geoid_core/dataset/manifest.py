@@ -22,6 +22,8 @@ class Manifest:
         self.path = folder / STATE / "files.json"
         stored = json.loads(self.path.read_bytes()) if self.path.exists() else {}
         refuse_outside(folder, stored)
+        self.has_only_dates = isinstance(stored, list)
+        """Then a retouched file that was moved into place passes for our own."""
         self.digests: Digests = stored if isinstance(stored, dict) else self._from_names(stored)
 
     def changed(self) -> list[str]:

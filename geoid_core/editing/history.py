@@ -5,7 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from geoid_core.editing.look import Edit, Look, read_look, write_look
+from geoid_core.editing.look import Edit, Look, read_look_as_written, write_look
 
 Change = Callable[[Look], Look]
 
@@ -13,7 +13,8 @@ Change = Callable[[Look], Look]
 class History:
     """Each change is made to what the file holds at that moment, under a lock, so none replaces another's work.
 
-    While `may_save` says no, changes are only kept here.
+    While `may_save` says no, changes are only kept here. They are dropped once it says yes again, since anyone
+    may have made them.
     """
 
     def __init__(self, file: Path, may_save: Callable[[], bool] = lambda: True) -> None:
@@ -27,6 +28,7 @@ class History:
 
     def refresh(self) -> bool:
         """Takes in what others have saved. Returns whether there was anything."""
+        self._drop_unsaved()
         before, self.look = self.look, self._read()
         return self.look != before
 
@@ -38,12 +40,14 @@ class History:
         self._undone.clear()
 
     def undo(self) -> None:
+        self._drop_unsaved()
         if self._done:
             edit = self._done[-1]
             self._apply(lambda look: _without_last(look, edit))
             self._undone.append(self._done.pop())
 
     def redo(self) -> None:
+        self._drop_unsaved()
         if self._undone:
             self._append(self._undone[-1])
             self._undone.pop()
@@ -53,6 +57,7 @@ class History:
         self._done.append(edit)
 
     def _apply(self, change: Change) -> None:
+        self._drop_unsaved()
         if not self._may_save():
             self.look = change(self._read())
             self._unsaved.append(change)
@@ -61,10 +66,14 @@ class History:
             look = change(self._read())
             write_look(look, self.file)
         self.look = look
-        self._unsaved.clear()
+
+    def _drop_unsaved(self) -> None:
+        if self._unsaved and self._may_save():
+            self._unsaved.clear()
+            self._done, self._undone = list(self._read().edits), []
 
     def _read(self) -> Look:
-        look = read_look(self.file) if self.file.exists() else Look()
+        look = read_look_as_written(self.file) if self.file.exists() else Look()
         for change in self._unsaved:
             look = change(look)
         return look

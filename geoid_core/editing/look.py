@@ -136,15 +136,19 @@ class Look(Record):
         """A copy with one more edit: a `colour`, `roughness` or `metallicity` for what these steps select."""
         return self.but(edits=(*self.edits, Edit(selection=selection).but(**changes)))
 
-    def seen_from(self, folder: Path) -> "Look":
+    def seen_from(self, folder: AnyPath) -> "Look":
         """With its panorama, if that is a file, named from `folder`."""
         name = self.light.env_map
-        return self if name is None or name in PRESETS else self.lit(env_map=(folder / name).as_posix())
+        return self if name is None or name in PRESETS else self.lit(env_map=Path(folder, name).as_posix())
 
 
 def read_look(path: AnyPath) -> Look:
-    """A panorama's path stays as it is written. `Look.seen_from` ties it to the file's folder."""
-    content = read_json(Path(path))
+    """With its panorama's path made absolute, so that the look can be used anywhere."""
+    return read_look_as_written(Path(path)).seen_from(Path(path).absolute().parent)
+
+
+def read_look_as_written(path: Path) -> Look:
+    content = read_json(path)
     if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
         raise GeoidError(f"{path} has format version {version}. Update Geo-ID to open it.")
     try:
@@ -154,6 +158,10 @@ def read_look(path: AnyPath) -> Look:
 
 
 def write_look(look: Look, path: AnyPath) -> None:
+    """A panorama inside the file's folder is named from there, so that the folder can be moved."""
+    folder, panorama = Path(path).absolute().parent, Path(look.light.env_map or "")
+    if panorama.is_relative_to(folder):
+        look = look.lit(env_map=panorama.relative_to(folder).as_posix())
     with atomic(Path(path)) as partial:
         partial.write_text(look.model_dump_json(indent=1, exclude_none=True), encoding="utf-8")
 

@@ -9,7 +9,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.export.camera_paths import LONGEST_SIDE, read_cameras, read_crop, turntable
 from geoid_core.export.video import write_video
 from geoid_core.imaging import scaled_to, to_pil
-from geoid_core.io.renders import claim_names
+from geoid_core.io.renders import make_room, record_render
 from geoid_core.maths.camera import Camera
 from geoid_core.runtime.files import AnyPath, atomic
 from geoid_core.runtime.progress import track
@@ -47,14 +47,16 @@ def render(
 
     names = ["video.mp4"] if video else [f"{name}.png" for name in named]
     files = [Path(folder, name) for name in names]
-    stale = claim_names(Path(folder), names, overwrite=overwrite)
+    stale = make_room(Path(folder), names, overwrite=overwrite)
     images = (to_pil(stage.photograph(camera, look, channel)) for camera in track(sized, "Rendering"))
     if video:
         write_video(files[0], images, fps)
+        record_render(files[0])
     else:
         for image, file in zip(images, files, strict=True):
             with atomic(file) as partial:
                 image.save(partial)
+            record_render(file)
     for file in stale:
         file.unlink()
     return files

@@ -5,20 +5,21 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from geoid_core.errors import GeoidError, WouldOverwrite
+from geoid_core.io.photos import file_digest
 from geoid_core.runtime.files import atomic
 
 MARKER = ".geoid-render"
 
 
 def renders_in(folder: Path) -> set[str]:
-    """File names."""
-    marker = folder / MARKER
-    names = set(json.loads(marker.read_bytes())) if marker.exists() else set()
-    return {path.name for path in folder.glob("*") if path.name in names}
+    """The names of the files that are still as they were rendered."""
+    digests = _recorded(folder)
+    listed = (path for path in folder.glob("*") if path.name in digests and path.is_file())
+    return {path.name for path in listed if digests[path.name] in (None, file_digest(path))}
 
 
-def claim_names(folder: Path, names: Iterable[str], *, overwrite: bool) -> list[Path]:
-    """Records the files that are about to be rendered. Returns those of an earlier render that they would leave stale.
+def make_room(folder: Path, names: Iterable[str], *, overwrite: bool) -> list[Path]:
+    """Refuses names that are taken. Returns the files of an earlier render that the new one would leave stale.
 
     Renders are named like the photos, so a wrong folder would otherwise cost the user photos or maps.
     """
@@ -28,7 +29,18 @@ def claim_names(folder: Path, names: Iterable[str], *, overwrite: bool) -> list[
         raise GeoidError(f"{folder / theirs[0]} exists and is not a render. Choose another folder.")
     if existing and not overwrite:
         raise WouldOverwrite(f"{folder / existing[0]} is from an earlier render.")
-    with atomic(folder / MARKER) as partial:
-        partial.write_text(json.dumps(sorted(earlier | names)))
-    replaced_kinds = {Path(name).suffix for name in existing}
+    replaced_kinds = {Path(name).suffix for name in names} if overwrite else set()
     return [folder / name for name in earlier - names if Path(name).suffix in replaced_kinds]
+
+
+def record_render(file: Path) -> None:
+    digests = _recorded(file.parent) | {file.name: file_digest(file)}
+    with atomic(file.parent / MARKER) as partial:
+        partial.write_text(json.dumps(digests))
+
+
+def _recorded(folder: Path) -> dict[str, str | None]:
+    """Each render's digest. Release 0.1.0 listed only names."""
+    marker = folder / MARKER
+    stored = json.loads(marker.read_bytes()) if marker.exists() else {}
+    return stored if isinstance(stored, dict) else dict.fromkeys(stored)

@@ -131,4 +131,5 @@ def _plan_of_first_release(stored: dict[str, Any], scene: Scene) -> dict[str, An
     return {
         "steps": round(stored["step"] / progress) if progress else 1,
         "long_side": max(max(camera.size) for camera in scene.cameras),
+        "sh_degree": math.isqrt(scene.gaussians.colour_rest.shape[1] + 1) - 1,
     }

@@ -45,7 +45,7 @@ class SceneOptions:
         return stage, saved.but(light=Lighting(up=saved.light.up))
 
     def _saved_look(self, stage: "Stage") -> Look:
-        return read_look(self.edits).seen_from(self.edits.resolve().parent) if self.edits else stage.saved_look()
+        return read_look(self.edits) if self.edits else stage.saved_look()
 
 
 @dataclass(kw_only=True)

@@ -131,6 +131,8 @@ class GeoidTrainerConfig(TrainerConfig):
             further = steps_done + defaults.steps if finished else None
             defaults = defaults.updated(**resumed.plan).updated(steps=further)
         plan = self._chosen_over(defaults, steps_done)
+        if resumed and plan.sh_degree != resumed.plan["sh_degree"]:
+            raise GeoidError(f"This run's sh-degree is {resumed.plan['sh_degree']}, and cannot be changed.")
         if plan.steps <= steps_done:
             raise GeoidError("--max-num-iterations must be at least 1.")
         if resumed:

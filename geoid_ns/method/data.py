@@ -15,7 +15,6 @@ from nerfstudio.data.scene_box import SceneBox
 
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.dataset.splits import HELD_OUT_SHARE
-from geoid_core.errors import GeoidError
 from geoid_core.fitting.training_set import TrainingSet
 from geoid_core.fitting.views import TrainingView, read_photo
 from geoid_core.imaging import to_pil
@@ -53,14 +52,9 @@ class GeoidDataParser(DataParser):
             self.training_set = TrainingSet.of_scene(config.trained_scene, dataset, long_side, share)
 
     def frames(self, split: str) -> list[int]:
-        if split == "train":
-            return self.training_set.trained
-        if held_out := self.training_set.held_out(split):
-            return held_out
-        raise GeoidError(
-            "This run trained on every photo, so none is left to measure on. To hold some out, train with "
-            "--pipeline.datamanager.dataparser.held-out-share 0.34, or list test_filenames in transforms.json."
-        )
+        """Where nothing was held out, ns-render still gets cameras to draw from. Nothing is scored on them."""
+        held_out = [] if split == "train" else self.training_set.held_out(split)
+        return held_out or self.training_set.trained
 
     def _generate_dataparser_outputs(self, split: str = "train") -> DataparserOutputs:
         source, frames = self.training_set, self.frames(split)
@@ -102,7 +96,7 @@ class GeoidDataManager(FullImageDatamanager):
         self.train_dataparser_outputs = self.dataparser.get_dataparser_outputs("train")
         self.train_dataset = GeoidDataset(self.train_dataparser_outputs)
         self.eval_dataset: Any = None
-        if self.dataparser.training_set.held_out(self.test_split):
+        if test_mode != "val" or self.dataparser.training_set.held_out("val"):
             self.eval_dataset = GeoidDataset(self.dataparser.get_dataparser_outputs(self.test_split))
         super(FullImageDatamanager, self).__init__()
 

@@ -18,6 +18,7 @@ from geoid_core.fitting.views import TrainingView
 from geoid_core.imaging import Planes
 from geoid_core.maths import harmonics
 from geoid_core.maths.materials import CHANNELS
+from geoid_core.runtime.progress import warn
 from geoid_core.scene.scene import Scene
 from geoid_core.splat.gbuffer import GBuffer
 from geoid_core.stage import Stage
@@ -39,6 +40,8 @@ class GeoidModel(SplatfactoModel):
     """A SplatfactoModel in name, because the exporter and the viewer ask for one. All behaviour is `scene`'s."""
 
     scene: Scene
+    leaves_out_edits = False
+    """Whether the user has yet to be told that Nerfstudio's commands show the scene as it was trained."""
 
     def populate_modules(self) -> None:
         self.panels = Panels(lambda: self.scene)
@@ -57,8 +60,14 @@ class GeoidModel(SplatfactoModel):
         if self.panels.attached:
             picture = self.panels.render(from_nerfstudio(camera), crop)
         else:
+            self.mention_edits()
             picture = Stage(self.scene).render(from_nerfstudio(camera), Look(crop=crop))
         return _channels_last(_outputs(*picture))
+
+    def mention_edits(self) -> None:
+        if self.leaves_out_edits:
+            warn("This is the scene as trained. `geoid render` and `geoid export` keep the viewer's light and edits.")
+            self.leaves_out_edits = False
 
     def get_image_metrics_and_images(
         self, outputs: dict[str, Tensor], batch: dict[str, TrainingView]

@@ -8,8 +8,8 @@ from nerfstudio.engine.callbacks import TrainingCallback, TrainingCallbackAttrib
 from nerfstudio.pipelines.base_pipeline import VanillaPipeline, VanillaPipelineConfig
 from torch import Tensor
 
+from geoid_core.errors import GeoidError
 from geoid_core.fitting.trainer import Trainer
-from geoid_core.runtime.progress import warn
 from geoid_core.scene.checkpoint import scene_from_state
 from geoid_core.splat.gsplat_build import prepare_back_end
 from geoid_ns.failures import one_line_failures
@@ -42,10 +42,9 @@ class GeoidPipeline(VanillaPipeline):
             # Through the config, because `ns-render dataset` makes datamanagers of its own from it.
             self.config.datamanager.dataparser.trained_scene = self.model.scene
             self.datamanager = self.config.datamanager.setup(device=self.device, test_mode=self.test_mode)
-        if self.test_mode == "inference":
-            warn(
-                "This shows the scene as trained. `geoid render` and `geoid export` keep the viewer's light and edits."
-            )
+        self.model.leaves_out_edits = True
+        if self.test_mode == "inference":  # ns-export, which draws nothing
+            self.model.mention_edits()
 
     def get_param_groups(self) -> dict[str, list[Tensor]]:
         return {name: [parameter] for name, parameter in self._trainer.parameters.items()}
@@ -63,6 +62,11 @@ class GeoidPipeline(VanillaPipeline):
     def get_average_eval_image_metrics(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         """Without the deviations that a single image leaves as NaN, which JSON cannot hold."""
         with one_line_failures():
-            self.datamanager.dataparser.frames(self.datamanager.test_split)
+            if not self.datamanager.dataparser.training_set.held_out(self.datamanager.test_split):
+                raise GeoidError(
+                    "This run trained on every photo, so none is left to measure on. To hold some out, train with "
+                    "--pipeline.datamanager.dataparser.held-out-share 0.34, or list test_filenames in transforms.json."
+                )
+        self.model.leaves_out_edits = False  # as it should, here
         metrics = super().get_average_eval_image_metrics(*args, **kwargs)
         return {name: value for name, value in metrics.items() if not math.isnan(value)}

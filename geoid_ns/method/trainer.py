@@ -31,10 +31,13 @@ class GeoidTrainer(HostTrainer):
     def setup_optimizers(self) -> Any:
         """The host calls this between making the pipeline and showing it, which is when the scene must come to be."""
         source, device = self.pipeline.datamanager.dataparser.training_set, torch.device(self.device)
+        plan = self.config.plan(self._resumed.steps_done if self._resumed else 0)
+        if source.long_side < max(max(frame.camera.size) for frame in source.dataset.frames):
+            plan = plan.updated(long_side=source.long_side)  # which a downscale factor may have set
         if self._resumed:
-            self._core = Trainer.resume(self._resumed, source, self.config.plan(self._resumed.steps_done), device)
+            self._core = Trainer.resume(self._resumed, source, plan, device)
         else:
-            self._core = Trainer.start(source, self.config.plan(), device)
+            self._core = Trainer.start(source, plan, device)
         self.pipeline.train_with(self._core)
         # The host's optimisers obey its command line, so they take the place of ours.
         optimisers = super().setup_optimizers()

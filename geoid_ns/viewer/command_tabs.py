@@ -13,6 +13,7 @@ from viser import Icon
 from geoid_core.errors import GeoidError
 from geoid_core.export.frames import FrameName
 from geoid_core.scene.checkpoint import CONFIG
+from geoid_core.stage import Channel
 from geoid_ns.viewer.host import find_input, host_tab, take_callback
 from geoid_ns.viewer.session import Session, plain_name
 from geoid_ns.viewer.tab import Desk, Tab
@@ -47,9 +48,11 @@ class RenderTab(Tab):
         saved = json.loads(path.read_bytes())
         if saved["camera_type"] != "perspective" or not saved["camera_path"]:
             raise GeoidError("A camera path needs a perspective camera and at least two keyframes.")
-        command = ["geoid", "render", *look_options(self.session, with_light=True), "--cameras", path.resolve()]
-        if self.session.channel:
-            command += ["--channel", self.session.channel]
+        output_type = self.desk.viewer.control_panel.output_render
+        channel = output_type if output_type in get_args(Channel) else self.session.channel
+        command = ["geoid", "render", *look_options(self.session, with_light=not channel), "--cameras", path.resolve()]
+        if channel:
+            command += ["--channel", channel]
         command += ["--video", "--fps", f"{saved['fps']:g}", "--output-dir", Path("renders", name)]
         show_command(event.client, "Render", command)
 

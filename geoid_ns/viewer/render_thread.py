@@ -37,7 +37,7 @@ class RenderThread(RenderStateMachine):
         sys.settrace(None)
 
     def _render_img(self, camera_state: Any) -> dict[str, Any]:
-        with busy(self.client, "GBuffer"):
+        with busy(self.client, "Drawing"):
             return super()._render_img(camera_state)
 
     def _send_output_to_viewer(self, outputs: dict[str, Any], static_render: bool = True) -> None:

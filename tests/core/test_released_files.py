@@ -39,7 +39,7 @@ def test_the_run_exports_as_it_did(released):
 
 def test_the_run_trains_on_from_its_dataset(released):
     checkpoint, dataset = read_checkpoint(newest_checkpoint(released / "run")), read_dataset(released / "dataset")
-    assert checkpoint.plan == {"steps": 200, "long_side": 160} and len(dataset.channels) == 3
+    assert checkpoint.plan == {"steps": 200, "long_side": 160, "sh_degree": 1} and len(dataset.channels) == 3
     source = TrainingSet.of_scene(checkpoint.scene, dataset, 160, 0.1)
     trainer = Trainer.resume(checkpoint, source, Plan(210, 160, 1200, 1), torch.device("cpu"))
     fresh = Trainer.start(source, trainer.plan, torch.device("cpu"))

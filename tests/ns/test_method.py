@@ -213,6 +213,6 @@ def test_a_released_run_loads_in_nerfstudio_and_is_not_scored_on_its_training_ph
     shutil.copytree(released / "run", config.get_base_dir())
     (released / "moved.yml").write_text(yaml.dump(config))
     _, pipeline, _, _ = eval_setup(released / "moved.yml")
-    assert len(pipeline.model.means) == 463
+    assert len(pipeline.model.means) == 463 and len(pipeline.datamanager.eval_dataset) == 6
     with pytest.raises(SystemExit, match="trained on every photo"):
         pipeline.get_average_eval_image_metrics()

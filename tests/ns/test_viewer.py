@@ -89,7 +89,7 @@ def test_a_session_in_the_browser(run, tmp_path):
         viewer.until(lambda picture: picture[ball].mean() < 0.05)
     assert checkpoint.read_bytes() == untouched
     light = read_look(run.with_name("edits.json")).light
-    assert light.rotation == 180 and light.env_map.startswith("lights/two_tone")
+    assert light.rotation == 180 and "lights/two_tone" in light.env_map
 
 
 @pytest.mark.browser

@@ -112,8 +112,9 @@ def add_totals(typing: Any, table: Any, row: Any, column: Any, values: Any) -> A
         while run > 1:
             # Pairs are joined only once each fits a register.
             joins = len(vectors) > 1 and vectors[0].type.count <= 16
-            pairs = zip(vectors[::2], vectors[1::2], strict=True) if joins else ((each, None) for each in vectors)
-            vectors, run = [fold(*pair, run) for pair in pairs], run // 2
+            firsts, seconds = (vectors[::2], vectors[1::2]) if joins else (vectors, [None] * len(vectors))
+            vectors = [fold(first, second, run) for first, second in zip(firsts, seconds, strict=True)]
+            run //= 2
         array = context.make_array(signature.args[0])(context, builder, arguments[0])
         indices = [context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 2)]
         entry = cgutils.get_item_pointer(context, builder, signature.args[0], array, indices)

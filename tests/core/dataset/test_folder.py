@@ -96,3 +96,11 @@ def test_changes_are_told_by_date_in_a_dataset_of_the_first_release(tmp_path):
     os.utime(tmp_path / "albedo/a.png", (0, manifest.stat().st_mtime + 1))
     with pytest.raises(WouldOverwrite, match=r"to: albedo/a\.png\. Write"):
         folder.refuse_hand_edits(tmp_path)
+
+
+def test_a_retouch_that_no_date_gives_away_is_kept_as_a_copy(tmp_path):
+    publish(tmp_path, "albedo/a.png")
+    (tmp_path / "albedo/a.png").write_text("retouched")
+    (tmp_path / ".geoid/files.json").write_text(json.dumps(["albedo/a.png", "transforms.json"]))
+    publish(tmp_path, "albedo/a.png")
+    assert (tmp_path / "replaced/albedo/a.png").read_text() == "retouched"

@@ -107,3 +107,9 @@ def test_an_edit_that_does_nothing_says_so(stage, ball, capsys):
         "Edit 2 has a point, (0.45, 0, 3), that is far from any surface.",
         "Edit 3 selects nothing.",
     ]
+
+
+def test_a_panorama_is_found_from_its_file_and_moves_with_it(tmp_path):
+    write_look(Look().lit(env_map=tmp_path / "run/lights/sky.hdr"), tmp_path / "run/edits.json")
+    (tmp_path / "run").rename(tmp_path / "moved")
+    assert read_look(tmp_path / "moved/edits.json").light.env_map == str(tmp_path / "moved/lights/sky.hdr")

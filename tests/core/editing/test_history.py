@@ -46,3 +46,14 @@ def test_without_leave_to_save_changes_show_but_nothing_is_written(file):
     history.add(EDITS[0])
     assert not history.refresh() and history.look.edits == (EDITS[0],)
     assert not any(file.parent.iterdir())
+
+
+def test_what_a_visitor_did_is_not_saved_once_the_viewer_is_private_again(file):
+    history = History(file, may_save=lambda: is_private)
+    is_private = True
+    history.add(EDITS[0])
+    is_private = False
+    history.undo()
+    is_private = True
+    history.relight(rotation=1)
+    assert read_look(file).edits == (EDITS[0],)

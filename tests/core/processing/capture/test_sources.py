@@ -11,7 +11,7 @@ from PIL import Image, ImageFilter
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import to_pil
 from geoid_core.io import colmap_model
-from geoid_core.io.renders import claim_names
+from geoid_core.io.renders import record_render
 from geoid_core.io.transforms_json import camera_entries
 from geoid_core.processing.capture.left_out import Cause
 from geoid_core.processing.capture.sources import find_source, read_capture
@@ -145,16 +145,19 @@ def test_hdr_video_is_refused_by_name(tmp_path, read):
 
 def test_renders_beside_the_photos_are_not_photos(capture, read):
     images = capture / "images"
-    claim_names(images, ["00000.png", "video.mp4"], overwrite=False)
-    Image.new("RGB", (240, 180)).save(images / "00000.png")
+    for name in ("00000.png", "00001.png"):
+        Image.new("RGB", (240, 180)).save(images / name)
+        record_render(images / name)
+    (images / "01.png").replace(images / "00001.png")  # a photo has taken this render's place
     found = read(images)
     assert len(found.photos) == 8 and found.left_out == [(Cause.RENDER, ["00000.png"])]
 
 
 def test_renders_beside_a_video_leave_it_the_source(tmp_path):
-    claim_names(tmp_path, ["00000.png", "video.mp4"], overwrite=False)
-    for name in ("00000.png", "video.mp4", "walk.mov"):
+    for name in ("00000.png", "video.mp4"):
         (tmp_path / name).touch()
+        record_render(tmp_path / name)
+    (tmp_path / "walk.mov").touch()
     assert find_source(tmp_path) == tmp_path / "walk.mov"
 
 

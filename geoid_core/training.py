@@ -14,6 +14,7 @@ from geoid_core.runtime.devices import own_device
 from geoid_core.runtime.files import AnyPath
 from geoid_core.runtime.progress import say, track
 from geoid_core.runtime.signals import stop_requests
+from geoid_core.runtime.workers import few_torch_threads
 from geoid_core.scene.checkpoint import Checkpoint, checkpoints_of, read_checkpoint
 from geoid_core.splat.gsplat_build import prepare_back_end
 from geoid_core.stage import Stage
@@ -68,7 +69,7 @@ def _refuse_another_scene(saved: Checkpoint, index: Path, plan: Plan, saved_plan
 
 def _finish(trainer: Trainer, saver: Run) -> None:
     received: list[signal.Signals] = []
-    with stop_requests(received.append):
+    with stop_requests(received.append), few_torch_threads():
         for _ in track(range(trainer.steps_done, trainer.plan.steps), "Training"):
             trainer.step()
             if received:

@@ -8,7 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -48,6 +48,11 @@ def torch_threads(most: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def few_torch_threads() -> AbstractContextManager[None]:
+    """For a loop of small operations, such as training's: few enough that they are rarely short of a core."""
+    return torch_threads(torch.get_num_threads() // 4)
 
 
 @cache

@@ -14,6 +14,7 @@ from geoid_core.maths.camera import Camera
 from geoid_core.maths.materials import CHANNELS, Maps, Materials
 from geoid_core.maths.rays import pinhole_rays, world_rays
 from geoid_core.maths.rotations import z_axis
+from geoid_core.splat.cpu.features import Features
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.rasterise import rasterise
 
@@ -119,13 +120,22 @@ def draw(
     rows: slice = slice(None),
 ) -> GBuffer:
     """These rows of the camera's picture. `features`, of any width, stand in for the captured colour."""
-    features = gaussians.colours_from(camera) if features is None else features
+    if features is None and not gaussians.means.is_cuda:
+        parts = gaussians.means, gaussians.quats, gaussians.colours, gaussians.colour_rest, gaussians.materials
+        packed = Features.apply(*parts, camera)
+    else:
+        packed = features_plainly(gaussians, camera, features)
+    image, absgrad = rasterise(gaussians.ellipsoids, packed, camera, rows)
+    colour_planes = len(image) - MATERIAL_PLANES - GEOMETRY_PLANES
+    return GBuffer(camera.strip(rows), *image.split([colour_planes, MATERIAL_PLANES, GEOMETRY_PLANES]), absgrad)
+
+
+def features_plainly(gaussians: Gaussians, camera: Camera, colours: Tensor | None) -> Float[Tensor, "splats planes"]:
+    """The planes of a G-buffer for each Gaussian, all but coverage."""
+    colours = gaussians.colours_from(camera) if colours is None else colours
     pose = camera.pose(gaussians.means)
     centres = (gaussians.means - pose.position) @ pose.axes
     normals = z_axis(gaussians.quats) @ pose.axes
     offsets = (normals * centres).sum(1, keepdim=True)
     towards_the_camera = normals * -offsets.detach().sign()
-    packed = torch.cat([features, gaussians.materials, towards_the_camera, offsets.abs(), centres[:, 2:]], 1)
-    image, absgrad = rasterise(gaussians.ellipsoids, packed, camera, rows)
-    colour, materials, geometry = image.split([features.shape[1], MATERIAL_PLANES, GEOMETRY_PLANES])
-    return GBuffer(camera.strip(rows), colour, materials, geometry, absgrad)
+    return torch.cat([colours, gaussians.materials, towards_the_camera, offsets.abs(), centres[:, 2:]], 1)

@@ -13,6 +13,7 @@ from geoid_core.fitting.run import Run
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.runtime.progress import say
 from geoid_core.runtime.signals import stop_requests
+from geoid_core.runtime.workers import few_torch_threads
 from geoid_core.scene.checkpoint import CONFIG, read_checkpoint, run_folder
 from geoid_ns.failures import one_line_failures
 
@@ -52,7 +53,7 @@ class GeoidTrainer(HostTrainer):
 
     def train(self) -> None:
         self._stop_signal: signal.Signals | None = None
-        with one_line_failures(), ExitStack() as self._holding_signals:
+        with one_line_failures(), few_torch_threads(), ExitStack() as self._holding_signals:
             self._holding_signals.enter_context(stop_requests(self._request_stop))
             super().train()
 

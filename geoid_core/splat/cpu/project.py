@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from jaxtyping import Float, Int
@@ -10,13 +9,10 @@ from torch import Tensor
 
 from geoid_core.maths.camera import Camera
 from geoid_core.runtime.workers import in_parallel, share_of
+from geoid_core.splat.cpu.vectors import Vector, axes_of, cross, dot, inline, kernel, mix, row_of, set_quat_gradient
 
 NEAR, BLUR, MARGIN = 0.01, 0.3, 0.15
 """The near plane; the variance added, in pixels²; and how far outside the picture the Jacobian stops growing."""
-
-_kernel = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
-_inline = numba.njit(forceinline=True, fastmath=True, error_model="numpy")
-Vector = tuple[float, float, float]
 
 
 class Project(torch.autograd.Function):
@@ -49,71 +45,35 @@ def front_to_back(depths: Float[Tensor, "splats"]) -> Int[Tensor, "seen"]:
     return torch.from_numpy(np.sort(bits[seen].astype(np.int64) << 32 | seen) & 0xFFFFFFFF)
 
 
-@_inline
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@_inline
-def _mix(s: float, a: Vector, t: float, b: Vector) -> Vector:
-    return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
-
-
-@_inline
-def _cross(a: Vector, b: Vector) -> Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@_inline
-def _row(table: np.ndarray, row: int) -> Vector:
-    return numba.float64(table[row, 0]), numba.float64(table[row, 1]), numba.float64(table[row, 2])
-
-
-@_inline
-def _axes(quats: np.ndarray, i: int) -> tuple[Vector, Vector, Vector]:
-    w, x, y, z = (
-        numba.float64(quats[i, 0]),
-        numba.float64(quats[i, 1]),
-        numba.float64(quats[i, 2]),
-        numba.float64(quats[i, 3]),
-    )
-    s = 2 / (w * w + x * x + y * y + z * z)
-    return (
-        (1 - s * (y * y + z * z), s * (x * y + w * z), s * (x * z - w * y)),
-        (s * (x * y - w * z), 1 - s * (x * x + z * z), s * (y * z + w * x)),
-        (s * (x * z + w * y), s * (y * z - w * x), 1 - s * (x * x + y * y)),
-    )
-
-
-@_inline
+@inline
 def _screen_axis(mean: Vector, view: np.ndarray, lens: np.ndarray, axis: int, z: float) -> tuple[float, float, Vector]:
     """For screen x or y: the slope of the sight line, the same held near the picture, and the Jacobian's row."""
     focal, centre, side = lens[axis], lens[2 + axis], lens[4 + axis]
-    slope = (_dot(_row(view, axis), mean) + view[axis, 3]) / z
+    slope = (dot(row_of(view, axis), mean) + view[axis, 3]) / z
     held = min(max(slope, (-MARGIN * side - centre) / focal), ((1 + MARGIN) * side - centre) / focal)
-    return slope, held, _mix(focal / z, _row(view, axis), -focal * held / z, _row(view, 2))
+    return slope, held, mix(focal / z, row_of(view, axis), -focal * held / z, row_of(view, 2))
 
 
-@_inline
+@inline
 def _covariance(axes: tuple[Vector, ...], scale: Vector, right: Vector, down: Vector) -> Vector:
     xx, xy, yy = BLUR, 0.0, BLUR
     for k in range(3):
-        u, v = scale[k] * _dot(right, axes[k]), scale[k] * _dot(down, axes[k])
+        u, v = scale[k] * dot(right, axes[k]), scale[k] * dot(down, axes[k])
         xx, xy, yy = xx + u * u, xy + u * v, yy + v * v
     return xx, xy, yy
 
 
-@_kernel
+@kernel
 def _forward(
     means: np.ndarray, quats: np.ndarray, scales: np.ndarray, view: np.ndarray, lens: np.ndarray,
     ellipses: np.ndarray, depths: np.ndarray, thread: int, threads: int,
 ) -> None:  # fmt: skip
     for i in share_of(len(means), thread, threads):
-        z = _dot(_row(view, 2), _row(means, i)) + view[2, 3]
+        z = dot(row_of(view, 2), row_of(means, i)) + view[2, 3]
         if z > NEAR:
-            slope_x, _, right = _screen_axis(_row(means, i), view, lens, 0, z)
-            slope_y, _, down = _screen_axis(_row(means, i), view, lens, 1, z)
-            xx, xy, yy = _covariance(_axes(quats, i), _row(scales, i), right, down)
+            slope_x, _, right = _screen_axis(row_of(means, i), view, lens, 0, z)
+            slope_y, _, down = _screen_axis(row_of(means, i), view, lens, 1, z)
+            xx, xy, yy = _covariance(axes_of(quats, i), row_of(scales, i), right, down)
             x, y, determinant = lens[0] * slope_x + lens[2], lens[1] * slope_y + lens[3], xx * yy - xy * xy
             radius = np.ceil(3 * np.sqrt((xx + yy) / 2 + np.sqrt(max((xx + yy) ** 2 / 4 - determinant, 0.01))))
             if -radius < x < lens[4] + radius and -radius < y < lens[5] + radius:
@@ -121,7 +81,7 @@ def _forward(
                 ellipses[i, 2], ellipses[i, 3], ellipses[i, 4] = yy / determinant, -xy / determinant, xx / determinant
 
 
-@_kernel
+@kernel
 def _backward(
     means: np.ndarray, quats: np.ndarray, scales: np.ndarray, view: np.ndarray, lens: np.ndarray, depths: np.ndarray,
     upstream: np.ndarray, d_means: np.ndarray, d_quats: np.ndarray, d_scales: np.ndarray, thread: int, threads: int,
@@ -129,10 +89,10 @@ def _backward(
     for i in share_of(len(means), thread, threads):
         if depths[i] == 0:
             continue
-        z, forward = _dot(_row(view, 2), _row(means, i)) + view[2, 3], _row(view, 2)
-        slope_x, held_x, right = _screen_axis(_row(means, i), view, lens, 0, z)
-        slope_y, held_y, down = _screen_axis(_row(means, i), view, lens, 1, z)
-        axes, scale = _axes(quats, i), _row(scales, i)
+        z, forward = dot(row_of(view, 2), row_of(means, i)) + view[2, 3], row_of(view, 2)
+        slope_x, held_x, right = _screen_axis(row_of(means, i), view, lens, 0, z)
+        slope_y, held_y, down = _screen_axis(row_of(means, i), view, lens, 1, z)
+        axes, scale = axes_of(quats, i), row_of(scales, i)
         xx, xy, yy = _covariance(axes, scale, right, down)
 
         # The conic is the covariance's inverse, so d covariance = −conic · d conic · conic.
@@ -142,24 +102,16 @@ def _backward(
         d_xy = factor * ((xx * yy + xy * xy) * d_b - 2 * xy * (yy * d_a + xx * d_c))
         d_right = d_down = torque = (0.0, 0.0, 0.0)
         for k in range(3):
-            u, v = _dot(right, axes[k]), _dot(down, axes[k])
+            u, v = dot(right, axes[k]), dot(down, axes[k])
             d_u, d_v = scale[k] * (2 * u * d_xx + v * d_xy), scale[k] * (2 * v * d_yy + u * d_xy)
             d_scales[i, k] = d_u * u + d_v * v
-            d_right, d_down = _mix(1, d_right, scale[k] * d_u, axes[k]), _mix(1, d_down, scale[k] * d_v, axes[k])
-            torque = _mix(1, torque, scale[k], _cross(axes[k], _mix(d_u, right, d_v, down)))
+            d_right, d_down = mix(1, d_right, scale[k] * d_u, axes[k]), mix(1, d_down, scale[k] * d_v, axes[k])
+            torque = mix(1, torque, scale[k], cross(axes[k], mix(d_u, right, d_v, down)))
 
-        # A torque τ on the rotation is the gradient 2 (0, τ) q / |q|² on its quaternion.
-        w, imaginary = (
-            numba.float64(quats[i, 0]),
-            (numba.float64(quats[i, 1]), numba.float64(quats[i, 2]), numba.float64(quats[i, 3])),
-        )
-        factor = 2 / (w * w + _dot(imaginary, imaginary))
-        d_imaginary = _mix(factor * w, torque, factor, _cross(torque, imaginary))
-        d_quats[i, 0] = -factor * _dot(torque, imaginary)
+        set_quat_gradient(d_quats, quats, i, torque)
 
-        d_slope_x = lens[0] * (upstream[i, 0] - (held_x == slope_x) * _dot(d_right, forward) / z)
-        d_slope_y = lens[1] * (upstream[i, 1] - (held_y == slope_y) * _dot(d_down, forward) / z)
-        d_z = -(_dot(d_right, right) + _dot(d_down, down) + d_slope_x * slope_x + d_slope_y * slope_y) / z
-        d_mean = _mix(1, _mix(d_slope_x / z, _row(view, 0), d_slope_y / z, _row(view, 1)), d_z, forward)
-        for k in range(3):
-            d_means[i, k], d_quats[i, k + 1] = d_mean[k], d_imaginary[k]
+        d_slope_x = lens[0] * (upstream[i, 0] - (held_x == slope_x) * dot(d_right, forward) / z)
+        d_slope_y = lens[1] * (upstream[i, 1] - (held_y == slope_y) * dot(d_down, forward) / z)
+        d_z = -(dot(d_right, right) + dot(d_down, down) + d_slope_x * slope_x + d_slope_y * slope_y) / z
+        d_mean = mix(1, mix(d_slope_x / z, row_of(view, 0), d_slope_y / z, row_of(view, 1)), d_z, forward)
+        d_means[i, 0], d_means[i, 1], d_means[i, 2] = d_mean

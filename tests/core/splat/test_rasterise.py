@@ -9,7 +9,10 @@ from gsplat.cuda import _torch_impl as oracle
 from geoid_core.fitting.ssim import ssim, ssim_plainly
 from geoid_core.maths import harmonics
 from geoid_core.splat import rasterise
+from geoid_core.splat.cpu.features import Features
 from geoid_core.splat.cpu.project import Project
+from geoid_core.splat.gaussians import Gaussians
+from geoid_core.splat.gbuffer import features_plainly
 from geoid_core.splat.rasterise import Ellipsoids
 from geoid_core.splat.reference import rasterise_plainly
 from tests.synthetic import look_at
@@ -121,3 +124,18 @@ def test_ssim_matches_its_plain_twin():
     ours, plain = ssim(image, target), ssim_plainly(image, target)
     assert torch.allclose(ours, plain, atol=1e-5) and 0.3 < ours < 0.9
     assert torch.allclose(*(torch.autograd.grad(value, image)[0] for value in (ours, plain)), atol=1e-6)
+
+
+@pytest.mark.parametrize("harmonic_count", [0, 8, 15])
+def test_features_match_their_plain_twin(harmonic_count):
+    shapes = (3,), (4,), (2,), (), (3,), (harmonic_count, 3), (5,)
+    gaussians = Gaussians(*(torch.randn(200, *shape, requires_grad=True) for shape in shapes))
+    inputs = gaussians.means, gaussians.quats, gaussians.colours, gaussians.colour_rest, gaussians.materials
+    ours, plain, upstream = (
+        Features.apply(*inputs, CAMERA),
+        features_plainly(gaussians, CAMERA, None),
+        torch.randn(200, 13),
+    )
+    gradients = (torch.autograd.grad(each, inputs, upstream, materialize_grads=True) for each in (ours, plain))
+    for value, expected in [(ours, plain), *zip(*gradients, strict=True)]:
+        assert torch.allclose(value, expected, atol=1e-4, rtol=1e-4)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from geoid_core.editing.look import Colour, Edit
-from geoid_core.editing.selection import Chosen, Selector
+from geoid_core.editing.selection import Selector
 from geoid_core.maths.colour import linear_to_srgb, luminance, srgb_to_linear
 from geoid_core.splat.gaussians import Gaussians
 
@@ -20,7 +20,7 @@ def apply_edits(gaussians: Gaussians, edits: Sequence[Edit], select: Selector) -
     edited = replace(gaussians, materials=gaussians.materials.clone())
     albedo, roughness, metallicity = edited.material
     for edit in edits:
-        chosen = select(edit.selection)
+        chosen = select(edit.selection).nonzero()[:, 0]
         if edit.colour is not None:
             albedo[chosen] = _recoloured(gaussians, chosen, edit.colour)
         if edit.roughness is not None:
@@ -34,7 +34,7 @@ def apply_edits(gaussians: Gaussians, edits: Sequence[Edit], select: Selector) -
     return replace(edited, colours=gaussians.colours * gain, colour_rest=gaussians.colour_rest * gain[:, None])
 
 
-def _recoloured(gaussians: Gaussians, chosen: Chosen, colour: Colour) -> Float[Tensor, "chosen 3"]:
+def _recoloured(gaussians: Gaussians, chosen: Int[Tensor, "chosen"], colour: Colour) -> Float[Tensor, "chosen 3"]:
     """Texture is kept as each Gaussian's brightness against the selection's mean."""
     brightness = luminance(srgb_to_linear(gaussians.material.albedo[chosen]).T)[:, None] + SHEEN / 4
     area = gaussians.opacity_logits[chosen].sigmoid() * gaussians.log_radii[chosen].sum(1).exp()

@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -29,8 +29,10 @@ FIRM_OPACITY = 0.2
 
 
 class Neighbours(NamedTuple):
-    nearest: Int[Tensor, "splats neighbours"]
-    touching: Bool[Tensor, "splats neighbours"]
+    touching: csr_array
+    """Symmetric."""
+    around: csr_array
+    """Each row averages over a Gaussian's nearest, by their opacity."""
 
 
 class Selector:
@@ -59,7 +61,7 @@ class Selector:
     def problem(self, selection: Selection) -> str | None:
         """Why a selection does not do what it says, as the end of a sentence."""
         for step in selection:
-            if isinstance(step, Region) and not len(self._clicked(step)):
+            if isinstance(step, Region) and not self._taken_by(step).any() and not len(self._clicked(step)):
                 return "has a point, ({:g}, {:g}, {:g}), that is far from any surface".format(*step.point)
         return None if self(selection).any() else "selects nothing"
 
@@ -81,16 +83,13 @@ class Selector:
         clicked = self._clicked(region)
         if not len(clicked):
             return torch.zeros(len(self._means), dtype=torch.bool)
-        nearest, touching = self._neighbours
+        graph = self._neighbours
         difference = material_difference(self._materials, torch.tensor(region.material))
         firm = (difference < region.tolerance) & (self._opacities > FIRM_OPACITY) & self._within(region.within)
-        source, slot = (touching & firm[:, None] & firm[nearest]).nonzero().T.numpy()
-        graph = coo_array((np.ones(len(source), bool), (source, nearest.numpy()[source, slot])), (len(firm),) * 2)
-        piece = torch.from_numpy(connected_components(graph, directed=False)[1]).long()
-        chosen = torch.isin(piece, piece[clicked[firm[clicked]]])
+        chosen = torch.from_numpy(_flood(graph.touching.indptr, graph.touching.indices, firm.numpy(), clicked.numpy()))
 
         # Single Gaussians stray from the material that they blend to. They go with those around them.
-        around = (chosen[nearest] * self._opacities[nearest]).sum(1) / self._opacities[nearest].sum(1)
+        around = torch.from_numpy(graph.around @ chosen.float().numpy())
         surrounded = around > 0.5
         on_the_border = (around > 0.15) & (difference < 1.5 * region.tolerance)
         return chosen | surrounded | on_the_border
@@ -98,7 +97,8 @@ class Selector:
     def _clicked(self, region: Region) -> Int[Tensor, "clicked"]:
         """Empty if the region's point is on no surface."""
         distances = (self._means - self._in_model(region.point)).norm(dim=1)
-        distances[~self._within(region.within)] = torch.inf
+        if region.within:
+            distances[~self._within(region.within)] = torch.inf
         nearest = distances.topk(min(CLICKED, len(distances)), largest=False).indices
         on_a_surface = (distances < 3 * self._radii + OFF_THE_SURFACE).any()
         return nearest if on_a_surface else nearest[:0]
@@ -107,10 +107,34 @@ class Selector:
     def _neighbours(self) -> Neighbours:
         ranks = [min(rank, len(self._means)) for rank in range(1, NEIGHBOURS + 1)]
         apart, nearest = map(torch.from_numpy, KDTree(self._means).query(self._means, ranks, workers=-1))
-        return Neighbours(nearest, apart < 2 * (self._radii[:, None] + self._radii[nearest]))
+        touches = apart < 2 * (self._radii[:, None] + self._radii[nearest])
+        opacities = self._opacities[nearest]
+
+        def matrix(values: Tensor) -> csr_array:
+            starts = np.arange(len(nearest) + 1) * NEIGHBOURS
+            return csr_array(
+                (values.flatten().numpy(), nearest.flatten().numpy(), starts), (len(nearest),) * 2, copy=True
+            )
+
+        touching = matrix(touches)
+        return Neighbours((touching + touching.T).tocsr(), matrix(opacities / opacities.sum(1, keepdim=True)))
 
     def _in_model(self, point: Vector) -> Float[Tensor, "3"]:
         return self._frame.points(torch.tensor(point, dtype=torch.float64)).float()
+
+
+@numba.njit(cache=True, nogil=True)
+def _flood(starts: np.ndarray, neighbours: np.ndarray, passable: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """Which nodes of a graph in CSR form can be reached from the seeds through passable ones."""
+    reached, waiting = np.zeros(len(passable), np.bool_), [np.int64(seed) for seed in seeds]
+    while waiting:
+        node = waiting.pop()
+        if passable[node] and not reached[node]:
+            reached[node] = True
+            for other in neighbours[starts[node] : starts[node + 1]]:
+                if not reached[other]:
+                    waiting.append(np.int64(other))
+    return reached
 
 
 def material_difference(materials: Float[Tensor, "splats 5"], reference: Float[Tensor, "5"]) -> Float[Tensor, "splats"]:

@@ -22,6 +22,9 @@ from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.progress import bar
 
 LONG_SIDE = 1280
+RETRY_PARTNERS = 10
+RETRY_INLIERS = 15
+"""Points that must agree on a camera at the second try. COLMAP asks for 30 at the first, and less exactly."""
 ROOM_FOR_A_BATCH = 50 * 2**20
 Posed = tuple[dict[int, Camera], Tracks]
 """Cameras by the index of their photo, and tracks that number the views in that order."""
@@ -41,7 +44,8 @@ def reconstruct(photos: Sequence[Photo], folder: Path, seed: int) -> Posed:
         )
     if not models:
         return {}, _NO_TRACKS
-    return project.read(max(models.values(), key=lambda model: model.num_reg_images()))
+    model = max(models.values(), key=lambda model: model.num_reg_images())
+    return project.read(project.place_the_rest(model) if model.num_reg_images() < len(photos) else model)
 
 
 def triangulate(photos: Sequence[Photo], cameras: Sequence[Camera], folder: Path, seed: int) -> Tracks:
@@ -87,11 +91,15 @@ class _Project:
         with self.colmap.Database.open(self.database) as database:
             return F.normalize(torch.tensor(database.read_descriptors(view + 1).data).float().reshape(-1, 128))
 
-    def match(self, pairs: Pairs) -> None:
+    def match(self, pairs: Pairs, *, lenient: bool = False) -> None:
         listing = self.folder / "pairs.txt"
         verification = self.colmap.TwoViewGeometryOptions()
         verification.ransac.random_seed = self.seed
         matching = self.colmap.FeatureMatchingOptions(num_threads=self.threads)
+        if lenient:
+            matching.guided_matching = True
+            matching.sift.max_ratio = 0.9
+            verification.ransac.min_inlier_ratio = 0.1
         pairing = self.colmap.ImportedPairingOptions(match_list_path=listing)
         with bar("Matching photos", len(pairs)) as advance:
             for start in range(0, len(pairs), 16 * self.threads):
@@ -106,6 +114,34 @@ class _Project:
                     device=self.device,
                 )
                 advance(len(batch))
+
+    def place_the_rest(self, model: Any) -> Any:
+        """A second try for the photos that are left out: more partners, guided matching, and fewer points asked for."""
+        placed = {image_id - 1 for image_id in model.reg_image_ids()}
+        rest = [view for view in range(len(self.photos)) if view not in placed]
+        pairs = sorted(
+            {
+                (min(view, other), max(view, other))
+                for view in rest
+                for other in sorted(range(len(self.photos)), key=lambda other: abs(other - view))[
+                    1 : RETRY_PARTNERS + 1
+                ]
+            }
+        )
+        with self.colmap.Database.open(self.database) as database:
+            for a, b in pairs:
+                database.delete_matches(a + 1, b + 1)
+                database.delete_two_view_geometry(a + 1, b + 1)
+        self.match(pairs, lenient=True)
+        options = self.mapper_options(min_num_matches=RETRY_INLIERS, fix_existing_frames=True, multiple_models=False)
+        options.mapper.abs_pose_min_num_inliers = RETRY_INLIERS
+        options.mapper.abs_pose_min_inlier_ratio = 0.15
+        options.mapper.abs_pose_max_error = 4
+        options.triangulation.ignore_two_view_tracks = False
+        (start := self.folder / "first").mkdir(exist_ok=True)
+        model.write(start)
+        models = self.colmap.incremental_mapping(self.database, self.images, self.folder / "second", options, start)
+        return max([model, *models.values()], key=lambda each: each.num_reg_images())
 
     def mapper_options(self, **more: Any) -> Any:
         # One thread, because sums taken in another order would give other cameras on every run.

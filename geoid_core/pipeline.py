@@ -12,6 +12,7 @@ from geoid_core.processing.writer import Outcome, write_dataset
 from geoid_core.runtime.cache import Cache
 from geoid_core.runtime.devices import own_device
 from geoid_core.runtime.files import AnyPath
+from geoid_core.runtime.heap import keep_freed_memory
 from geoid_core.runtime.progress import console
 from geoid_core.runtime.team import Team, join_team
 from geoid_core.settings import Settings
@@ -45,6 +46,7 @@ def process(
 
 
 def _run_phases(source: Path, output: Path, settings: Settings, cache: Cache, team: Team, overwrite: bool) -> Summary:
+    keep_freed_memory()
     device = own_device()
     predictor = load_predictor(settings, device, team)
     network = load_network(settings, device)

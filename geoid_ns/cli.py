@@ -1,5 +1,6 @@
 """The `geoid` command."""
 
+import os
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -24,5 +25,7 @@ class Export:
 
 
 def main(args: list[str] | None = None) -> None:
+    # Torch's idle threads would spin, which on a busy machine starves the others. It reads this as it loads.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     commands = Process | View | Render | Export | Doctor
     tyro.cli(commands, prog="geoid", args=args, config=(OmitArgPrefixes, OmitSubcommandPrefixes)).main()  # type: ignore[call-overload]

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
@@ -22,8 +23,8 @@ from geoid_core.runtime.progress import track
 T = TypeVar("T")
 Arrays = dict[str, Tensor]
 
-REVISION = 1
-"""Raise it when a stage computes something else from the same inputs."""
+REVISION = 2
+"""Raise it when a stage computes something else from the same inputs. For a costly stage, change its key instead."""
 COSTLY = "costly-"
 """Starts the names of the stages that outlive a run with other settings: small results of hours of work."""
 
@@ -44,7 +45,7 @@ def fingerprint(key: object) -> str:
         else:
             digest.update(f"{item!r};".encode(errors="backslashreplace"))
 
-    feed((REVISION, key))
+    feed((1, key))  # seeds come from this too, so it never changes
     return digest.hexdigest()[:24]
 
 
@@ -66,7 +67,8 @@ class Cache:
         self._used: set[Path] = set()
 
     def path(self, stage: str, key: object) -> Path:
-        self._used.add(path := self.root / f"{stage}-{fingerprint(key)}")
+        revised = key if stage.startswith(COSTLY) else (REVISION, key)
+        self._used.add(path := self.root / f"{stage}-{fingerprint(revised)}")
         return path
 
     def folder(self, stage: str, key: object, fill: Callable[[Path], object]) -> Path:
@@ -101,14 +103,22 @@ class Cache:
         return PerView(len(paths), lambda view: parse(_load(paths[view])), fingerprint([path.name for path in paths]))
 
     @contextmanager
-    def spilled(self, values: Iterable[Tensor]) -> Iterator[PerView[Tensor]]:
-        """On disk until the block ends: for what is needed many times, too costly to redo and too large to hold."""
+    def spilled(self, views: Iterable[Arrays]) -> Iterator[PerView[Arrays]]:
+        """On disk until the block ends: for what is needed many times, too costly to redo and too large to hold.
+
+        The files are mapped, so reading one costs no copy, and only memory that the system can take back.
+        """
         with TemporaryDirectory(dir=self.root) as folder:
-            paths: list[Path] = []
-            for value in values:
-                paths.append(Path(folder, str(len(paths))))
-                paths[-1].write_bytes(save({"value": value.contiguous()}))
-            yield PerView(len(paths), lambda view: _load(paths[view])["value"])
+            files: list[dict[str, Path]] = []
+            for view, arrays in enumerate(views):
+                files.append({name: Path(folder, f"{name}-{view}.npy") for name in arrays})
+                for name, file in files[-1].items():
+                    np.save(file, arrays[name].contiguous().numpy())
+
+            def mapped(view: int) -> Arrays:
+                return {name: torch.from_numpy(np.load(file, mmap_mode="c")) for name, file in files[view].items()}
+
+            yield PerView(len(files), mapped)
 
     def drop_unused(self) -> None:
         for path in set(self.root.iterdir()) - self._used - set(self.root.glob(f"{COSTLY}*")):

@@ -1,4 +1,4 @@
-"""Keeps a training step's memory in the process."""
+"""Keeps the memory that each step or view frees in the process."""
 
 import ctypes
 import platform

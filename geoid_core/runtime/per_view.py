@@ -43,9 +43,11 @@ class PerView(Sequence[T], Generic[T]):
 
 
 def bytes_held(value: object) -> int:
-    """By the tensors in a value, which may be a tuple or a dataclass of them."""
+    """By the tensors in a value, which may be a tuple, a dict or a dataclass of them."""
     if isinstance(value, Tensor):
         return value.nbytes
     if is_dataclass(value):
-        value = tuple(vars(value).values())
+        value = vars(value)
+    if isinstance(value, dict):
+        value = tuple(value.values())
     return sum(map(bytes_held, value)) if isinstance(value, tuple) else 0

@@ -10,6 +10,7 @@ from geoid_core.imaging import resize, size_of
 from geoid_core.maths.filters import Guide, enlarge, enlarge_maps
 from geoid_core.maths.materials import Maps, from_additive, to_additive
 from geoid_core.processing.consensus import fusion
+from geoid_core.processing.consensus.dense import Observation, Opinion, choose_partners, dense_consensus
 from geoid_core.processing.consensus.guidance import InLatentSpace, ThroughTheNetwork
 from geoid_core.processing.consensus.targets import Targets
 from geoid_core.processing.consensus.voxels import Voxels, voxel_consensus
@@ -22,6 +23,8 @@ from geoid_core.runtime.workers import in_threads
 from geoid_core.settings import Settings
 
 TARGET_ROUNDS, FUSION_ROUNDS = 2, 3
+MAPS_AT_ONCE = 30
+"""Fusing one view takes as much memory as this many copies of its maps."""
 MANY_VIEWS = 100
 """Past this, a view's partners are so small a sample of all that agreement takes one more round to spread."""
 
@@ -110,12 +113,15 @@ def fuse(prediction: Prediction, store: Cache) -> Prediction:
     return replace(prediction, corrections=_fusion_rounds("Fusing", rounds, prediction, store))
 
 
-def dense_targets(linked: LinkedViews, maps: PerView[Maps], view: int, turn: int = 0) -> Targets:
-    views = view, *fusion.choose_partners(linked.neighbours[view], turn)
-    own, *others = (
-        fusion.Observation(linked.cameras[v], linked.geometry[v], linked.thumbnails[v], maps[v]) for v in views
-    )
-    return fusion.dense_consensus(own, others)
+def dense_targets(linked: LinkedViews, maps: PerView[Maps], view: int) -> Targets:
+    partners = [
+        Opinion.of(_observed(linked, maps[other], other)) for other in choose_partners(linked.neighbours[view], 0)
+    ]
+    return dense_consensus(_observed(linked, maps[view], view), partners)
+
+
+def _observed(linked: LinkedViews, maps: Maps, view: int) -> Observation:
+    return Observation(linked.cameras[view], linked.geometry[view], linked.thumbnails[view], maps)
 
 
 def _fusion_rounds(description: str, rounds: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
@@ -128,13 +134,19 @@ def _fusion_rounds(description: str, rounds: int, prediction: Prediction, store:
 def _fusion_round(description: str, turn: int, prediction: Prediction, store: Cache) -> PerView[fusion.Correction]:
     linked, count = prediction.linked, len(prediction.native)
 
-    def correct_all(views: list[int]) -> Iterator[Arrays]:
-        thumbnails = in_threads(prediction.thumbnail, range(count), 2 * prediction.native[0].nbytes)
-        with store.spilled(thumbnails) as maps:
-            yield from in_threads(partial(correct, maps), views, fusion.MAPS_AT_ONCE * maps[0].nbytes)
+    def observe(view: int) -> Arrays:
+        maps = prediction.thumbnail(view)
+        return {"maps": maps, "texels": Opinion.of(_observed(linked, maps, view)).texels}
 
-    def correct(maps: PerView[Maps], view: int) -> Arrays:
-        change, trust = fusion.correct(maps[view], dense_targets(linked, maps, view, turn), linked.thumbnails[view])
+    def correct_all(views: list[int]) -> Iterator[Arrays]:
+        with store.spilled(in_threads(observe, range(count), 2 * prediction.native[0].nbytes)) as observed:
+            yield from in_threads(partial(correct, observed), views, MAPS_AT_ONCE * observed[0]["maps"].nbytes)
+
+    def correct(observed: PerView[Arrays], view: int) -> Arrays:
+        partners = choose_partners(linked.neighbours[view], turn)
+        opinions = [Opinion(linked.cameras[other], observed[other]["texels"]) for other in partners]
+        own = _observed(linked, observed[view]["maps"], view)
+        change, trust = fusion.correct(own.maps, dense_consensus(own, opinions), own.photo)
         so_far = prediction.corrections[view].change if prediction.corrections else 0
         return {"change": (so_far + change).half(), "trust": trust.half()}
 

@@ -20,6 +20,8 @@ _NOISE = f32(0.004**2)
 _WORST = f32(1.0)
 _COLOUR_REACH = 0.05
 """Taps of another colour count less, or a near object's depth would spread past its outline."""
+_SETTLED = f32(0.25)
+"""A pixel whose plane costs less than this has found two sources that see it, and tries new planes on those alone."""
 
 
 def pack(grey: Float[np.ndarray, "height width"]) -> UInt[np.ndarray, "height width"]:
@@ -73,6 +75,7 @@ def sweep(
     warps: Float[np.ndarray, "sources 14"],
     planes: Float[np.ndarray, "height width 3"],
     costs: Float[np.ndarray, "height width"],
+    favourites: UInt[np.ndarray, "height width 2"],
     prior: Float[np.ndarray, "height width"],
     prior_weight: float,
     nearest: float,
@@ -81,6 +84,7 @@ def sweep(
 ) -> None:
     """Improve `planes` and `costs` in one scan, which runs backwards on odd turns. Costs above 2 are not known yet.
 
+    `favourites` are the two sources that gave each pixel's cost.
     A warp is [A | b] row by row, then the source's last column and row. `prior` is an inverse depth to fall back on
     where texture does not decide, `nearest` the largest inverse depth, and `spread` the reach of random trials.
     """
@@ -121,17 +125,26 @@ def sweep(
                 rho = min(max(rho, f32(0)), f32(nearest))
 
                 # The two best sources count, so a point may be hidden in the others.
+                astray = min(abs(rho - prior[y, x]) / (f32(0.04) * prior[y, x] + f32(1e-6)), f32(1))
+                to_beat = costs[y, x] - f32(prior_weight) * astray
                 best = second = _WORST
-                for s in range(len(warps)):
+                best_source, second_source = favourites[y, x, 0], favourites[y, x, 1]
+                is_settled = costs[y, x] < _SETTLED
+                for rank in range(2 if is_settled else len(warps)):
+                    s = favourites[y, x, rank] if is_settled else np.uint8(rank)
                     cost = _mismatch(
                         flat[s], stride, warps[s], f32(x), f32(y), rho, slope_x, slope_y,
                         weights, centred, mean, variance,
                     )  # fmt: skip
-                    best, second = min(best, cost), min(second, max(best, cost))
-                astray = min(abs(rho - prior[y, x]) / (f32(0.04) * prior[y, x] + f32(1e-6)), f32(1))
-                cost = (best + second) / f32(2) + f32(prior_weight) * astray
-                if cost < costs[y, x]:
-                    costs[y, x] = cost
+                    if cost < best:
+                        best, second, best_source, second_source = cost, best, s, best_source
+                    elif cost < second:
+                        second, second_source = cost, s
+                    if is_settled and best > f32(2) * to_beat:
+                        break
+                if (best + second) / f32(2) < to_beat:
+                    costs[y, x] = (best + second) / f32(2) + f32(prior_weight) * astray
+                    favourites[y, x, 0], favourites[y, x, 1] = best_source, second_source
                     planes[y, x, 0], planes[y, x, 1], planes[y, x, 2] = rho, slope_x, slope_y
 
 

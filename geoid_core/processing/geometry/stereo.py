@@ -73,8 +73,9 @@ def _solve_level(
 
     state, costs = planes.permute(1, 2, 0).contiguous(), torch.full(size[::-1], 9.0)
     photo, prior = images[0].clamp(0, 1).permute(1, 2, 0).contiguous().numpy(), planes[0].contiguous().numpy()
+    solution = state.numpy(), costs.numpy(), np.zeros((*costs.shape, 2), np.uint8)
     for turn, spread in enumerate(spreads):
-        patchmatch.sweep(photo, sources, warps, state.numpy(), costs.numpy(), prior, prior_weight, 1.0, spread, turn)
+        patchmatch.sweep(photo, sources, warps, *solution, prior, prior_weight, 1.0, spread, turn)
     return state.permute(2, 0, 1), costs
 
 

@@ -40,6 +40,8 @@ class DiffusionModel(Protocol):
     device: torch.device
     resolution: int
     schedule: list[Step]
+    is_small: bool
+    """Then each core of a CPU samples a view of its own, which is faster than sharing out every layer."""
     temperature: float
     """Scales the noise that sampling starts from."""
 

@@ -21,6 +21,7 @@ RIPPLE = 0.05
 
 class Lite:
     name = "lite"
+    is_small = True
     temperature = 0.5
     """At 1, a network this small leaves coloured stains and is less accurate."""
 
@@ -34,7 +35,7 @@ class Lite:
             raise GeoidError(
                 f"{path} is not a file of lite weights. With no weights named, the bundled ones are used."
             ) from error
-        self.network.to(device).eval().requires_grad_(False)
+        self.network.to(device).to(memory_format=torch.channels_last).eval().requires_grad_(False)
         self.key: object = self.name, file_digest(path), steps, self.resolution, self.temperature, RIPPLE
         signals = [math.sin(math.pi / 2 * step / steps) for step in range(steps + 1)]
         self.schedule = [Step(steps - step, *signals[step : step + 2]) for step in range(steps)]

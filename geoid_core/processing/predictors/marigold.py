@@ -41,6 +41,7 @@ def _variant(weights: str, dtype: torch.dtype) -> str | None:
 
 class Marigold:
     name = "marigold"
+    is_small = False
     temperature = 1.0
 
     def __init__(

@@ -17,6 +17,7 @@ class RgbX:
     """It samples each channel on its own, chosen by a prompt. Here the three latents travel side by side."""
 
     name = "rgbx"
+    is_small = False
     temperature = 1.0
 
     def __init__(

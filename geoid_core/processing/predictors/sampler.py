@@ -1,6 +1,7 @@
 """A diffusion model as a predictor: it samples many views, on every device at hand."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,13 +9,14 @@ import torch
 
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb
-from geoid_core.io.photos import Photo
+from geoid_core.io.photos import Photo, decoding_bytes
 from geoid_core.maths.materials import CHANNELS, Maps
 from geoid_core.processing.predictors import sampling
 from geoid_core.processing.predictors.diffusion import DiffusionModel
 from geoid_core.runtime.cache import COSTLY, Arrays, Cache, each_view, fingerprint
 from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.team import Team
+from geoid_core.runtime.workers import in_threads, torch_threads
 
 
 class Job(NamedTuple):
@@ -41,6 +43,10 @@ class Sampler:
     @property
     def resolution(self) -> int:
         return self.model.resolution
+
+    @property
+    def _takes_one_core(self) -> bool:
+        return self.model.is_small and self.model.device.type == "cpu"
 
     def check(self, photos: Sequence[Photo]) -> None:
         """A diffusion model takes any photo."""
@@ -69,13 +75,18 @@ class Sampler:
             return Job(photo.name, photo.pixels(max(2 * self.model.resolution, 1600)), seed, guidance(view))
 
         def compute(views: list[int]) -> Iterator[Arrays]:
+            if self._takes_one_core and self.team.size == 1:
+                bytes_each = decoding_bytes(photo.size for photo in photos)
+                return in_threads(lambda view: self.sample(job(view)), views, bytes_each)
             return self.team.map(self.sample, map(job, views))
 
         return cache.per_view(description, keys, compute, lambda arrays: arrays["maps"].float(), f"{COSTLY}samples")
 
     def sample(self, job: Job) -> Arrays:
         try:
-            maps = sampling.sample_maps(self.model, job.photo, job.seed, job.guidance)
+            # Also under torchrun, because sums come out the same only on the same number of threads.
+            with torch_threads(1) if self._takes_one_core else nullcontext():
+                maps = sampling.sample_maps(self.model, job.photo, job.seed, job.guidance)
         except torch.OutOfMemoryError:
             lower = self.model.resolution * 3 // 4
             raise GeoidError("The GPU ran out of memory. The geometry is kept.", resolution=lower) from None

@@ -4,6 +4,7 @@ import torch
 
 from geoid_core.maths.materials import from_additive, to_additive
 from geoid_core.processing.consensus import fusion
+from geoid_core.processing.consensus.dense import Observation, Opinion, dense_consensus
 from geoid_core.processing.consensus.voxels import voxel_consensus
 from tests.synthetic import psnr
 
@@ -20,13 +21,17 @@ def test_voxels_outvote_wrong_views_and_respect_occlusion(shots):
     assert 3 * errors["paper"] < errors["mean"]
 
 
+def consensus(own, others):
+    return dense_consensus(own, list(map(Opinion.of, others)))
+
+
 def fused(own, others, photo):
-    change = fusion.correct(own.maps, fusion.dense_consensus(own, others), photo).change
+    change = fusion.correct(own.maps, consensus(own, others), photo).change
     return from_additive(to_additive(own.maps) + change)
 
 
 def test_fusion_removes_a_stain_and_keeps_the_texture(shots):
-    views = [fusion.Observation(shot.camera, shot.geometry, shot.photo, shot.maps) for shot in shots]
+    views = [Observation(shot.camera, shot.geometry, shot.photo, shot.maps) for shot in shots]
     truth, stained = shots[3], shots[3].maps.clone()
     stained[:4, truth.ball] *= 0.6
     result = fused(views.pop(3)._replace(maps=stained), views, truth.photo)
@@ -38,14 +43,14 @@ def test_fusion_removes_a_stain_and_keeps_the_texture(shots):
 
 
 def test_without_geometry_the_prediction_is_left_alone(shots):
-    views = [fusion.Observation(shot.camera, shot.geometry, shot.photo, 1 - shot.maps) for shot in shots]
+    views = [Observation(shot.camera, shot.geometry, shot.photo, 1 - shot.maps) for shot in shots]
     unsure = replace(shots[0].geometry, depth=torch.zeros(180, 240), confidence=torch.zeros(180, 240))
-    own = fusion.Observation(shots[0].camera, unsure, shots[0].photo, shots[0].maps)
+    own = Observation(shots[0].camera, unsure, shots[0].photo, shots[0].maps)
     assert torch.allclose(fused(own, views[1:], shots[0].photo), own.maps, atol=1e-5)
 
 
 def test_a_plain_background_takes_no_colour_from_an_object_whose_depth_spills_over_it(shots):
-    own, *others = (fusion.Observation(shot.camera, shot.geometry, shot.photo, shot.maps) for shot in shots)
+    own, *others = (Observation(shot.camera, shot.geometry, shot.photo, shot.maps) for shot in shots)
     spilled = shots[0].ball
     own = own._replace(photo=torch.where(spilled, 1.0, own.photo), maps=torch.where(spilled, 0.9, own.maps))
-    assert (fusion.dense_consensus(own, others).maps[:3, spilled] - 0.9).abs().median() < 0.02
+    assert (consensus(own, others).maps[:3, spilled] - 0.9).abs().median() < 0.02

@@ -7,6 +7,7 @@ import torch
 
 from geoid_core.imaging import Planes, Rgb, enlarge_rows, fitted_in
 from geoid_core.maths.camera import Camera
+from geoid_core.maths.materials import Materials
 from geoid_core.optics.bsdf import Bsdf
 from geoid_core.optics.light import Light
 from geoid_core.rendering.probes import LitProbes, Surroundings
@@ -18,6 +19,8 @@ from geoid_core.splat.gbuffer import GBuffer, draw
 
 SHADOW_SIDE = 800
 """Sun shadows are traced at no more than this many pixels along the long side."""
+DISC_SCATTER = 0.06
+"""The variance that the discs' normals may have on one smooth surface."""
 
 
 class Shaded(NamedTuple):
@@ -43,7 +46,7 @@ class DeferredShader:
         gbuffer = draw(self._gaussians, self._camera, self._features, rows)
         # The G-buffer keeps what it works out, so these come before the shadows, which take no gradients.
         to_eye = -gbuffer.rays * gbuffer.rays.square().sum(0).rsqrt()
-        bsdf, positions = Bsdf(gbuffer.materials, gbuffer.normals, to_eye), gbuffer.positions
+        bsdf, positions = Bsdf(_antialiased(gbuffer), gbuffer.normals, to_eye), gbuffer.positions
         surroundings = sun_shares = None
         if self._probes:
             surroundings = Surroundings.unpack(gbuffer.colour / gbuffer.coverage.clamp(min=1e-6))
@@ -69,3 +72,10 @@ class DeferredShader:
             )
             self._shadow_maps = torch.stack([shadow_map(surface, whole, sun) for sun in self._light.suns])
         return self._shadow_maps
+
+
+def _antialiased(gbuffer: GBuffer) -> Materials:
+    """At an outline the normal swings from one surface's to another's, and would catch a highlight that neither has."""
+    materials = gbuffer.materials
+    variance = (gbuffer.normal_variance - DISC_SCATTER).clamp(min=0)
+    return materials._replace(roughness=(materials.roughness**4 + 2 * variance + 1e-12).pow(0.25).clamp(max=1))

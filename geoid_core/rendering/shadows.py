@@ -16,8 +16,10 @@ Points = Float[Tensor, "*points 3"]
 
 FADE_FROM, FADE_TO = 0.45, 0.9
 """In units of the subject's distance. Blockers fade out between these, or a closed room would be black."""
-LIFT = 1.5
+LIFT = 0.5
 """In voxels along the normal. Rays start clear of the mesh, which is only near the Gaussians' surface."""
+OUTLINE_WIDTH = 3
+"""In pixels."""
 GOLDEN_ANGLE = 2.4
 
 
@@ -27,7 +29,12 @@ def shadow_map(surface: Surface, gbuffer: GBuffer, emitter: Emitter) -> Plane:
     incident = emitter.incident(gbuffer.positions)
     points, normals = gbuffer.positions.movedim(0, -1), gbuffer.normals.movedim(0, -1)
     rays = _spread_over_the_source(incident, gbuffer.camera.height, gbuffer.camera.width)
-    return box_mean(transmittance(surface, points, normals, rays, incident.distance)[None], 1)[0]
+    shares = transmittance(surface, points, normals, rays, incident.distance)[None]
+    # A ray from an outline starts in mid-air, and would draw a lit rim between two shadows. Neighbours speak for it.
+    outlines = gbuffer.outlines
+    trust = torch.where(outlines, 1e-3, 1.0)[None]
+    around = box_mean(shares * trust, OUTLINE_WIDTH) / box_mean(trust, OUTLINE_WIDTH)
+    return box_mean(torch.where(outlines, around, shares), 1)[0]
 
 
 @torch.no_grad()

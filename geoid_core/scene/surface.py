@@ -17,8 +17,6 @@ from geoid_core.splat.gbuffer import draw
 
 TRUNCATION = 3.0
 """Of the signed distance, in voxels."""
-STEEPEST = 25
-"""The most that depth may change across three pixels of one surface, in pixel widths."""
 
 
 class RayHits(NamedTuple):
@@ -72,10 +70,8 @@ def fuse_surface(gaussians: Gaussians, cameras: Sequence[Camera], voxel: float, 
     # Not the older ScalableTSDFVolume: in Open3D 0.20 it gives an empty mesh for any input.
     volume = open3d.t.geometry.VoxelBlockGrid(("tsdf", "weight"), (open3d.core.float32,) * 2, (1, 1), voxel, 8, 10_000)
     for camera in reported(cameras, "Finding the surface"):
-        depth = draw(gaussians, camera).solid_depth
-        # At an outline, blended depth hangs between two surfaces.
-        step = (F.max_pool2d(depth[None], 3, 1, 1) + F.max_pool2d(-depth[None], 3, 1, 1))[0]
-        depth = torch.where((step < STEEPEST * depth / camera.fx) & (depth < reach), depth, 0).cpu().contiguous()
+        gbuffer = draw(gaussians, camera)
+        depth = torch.where(gbuffer.outlines | (gbuffer.depth >= reach), 0, gbuffer.solid_depth).cpu().contiguous()
         # Open3D finds the blocks to fill from every fourth pixel, and fails if there are none.
         if depth[:-3:4, :-3:4].any():
             image = open3d.t.geometry.Image(depth.numpy())

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.imaging import Plane, Planes, Rgb
+from geoid_core.imaging import Mask, Plane, Planes, Rgb
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.materials import CHANNELS, Maps, Materials
 from geoid_core.maths.rays import pinhole_rays, world_rays
@@ -23,6 +24,8 @@ SOLID = 0.5
 """A pixel of more coverage than this shows a surface."""
 GRAZING = 0.06
 """A share of the depth. Where the blended plane is met further than this from the centres, the ray only grazes it."""
+STEEPEST = 25
+"""The most that depth may change across three pixels of one surface, in pixel widths."""
 
 
 class Geometry(NamedTuple):
@@ -98,6 +101,19 @@ class GBuffer:
         """0 where there is no surface."""
         return torch.where(self.coverage[0] > SOLID, self.depth, 0)
 
+    @property
+    def outlines(self) -> Mask:
+        """Where depth breaks off. There, the blended position hangs between two surfaces."""
+        depth = self.solid_depth[None]
+        step = F.max_pool2d(depth, 3, 1, 1) + F.max_pool2d(-depth, 3, 1, 1)
+        return (step >= STEEPEST * depth / self.camera.fx)[0]
+
+    @property
+    def normal_variance(self) -> Plane:
+        """Of the normals blended into each pixel, which shows in how short their mean is (Toksvig 2005)."""
+        length = (self.geometry.normal.square().sum(0) + 1e-12).sqrt()
+        return (self.coverage[0] / length - 1).clamp(0, 1)
+
     @cached_property
     def rays(self) -> Rgb:
         """In the world's frame, one unit of depth long."""
@@ -127,7 +143,8 @@ def draw(
         packed = features_plainly(gaussians, camera, features)
     image, absgrad = rasterise(gaussians.ellipsoids, packed, camera, rows)
     colour_planes = len(image) - MATERIAL_PLANES - GEOMETRY_PLANES
-    return GBuffer(camera.strip(rows), *image.split([colour_planes, MATERIAL_PLANES, GEOMETRY_PLANES]), absgrad)
+    colour, materials, geometry = image.split([colour_planes, MATERIAL_PLANES, GEOMETRY_PLANES])
+    return GBuffer(camera.strip(rows), colour, materials, geometry, absgrad)
 
 
 def features_plainly(gaussians: Gaussians, camera: Camera, colours: Tensor | None) -> Float[Tensor, "splats planes"]:

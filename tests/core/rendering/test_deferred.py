@@ -1,11 +1,16 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from geoid_core.editing.look import Look
+from geoid_core.optics.emitter import Incident
 from geoid_core.rendering.deferred import DeferredShader
-from tests.synthetic import look_at
+from geoid_core.rendering.shadows import shadow_map
+from tests.synthetic import look_at, shoot
 
 CAMERA = look_at([0.5, -2.5, 1.6], size=(64, 48))
 
@@ -30,3 +35,16 @@ def test_radiance_has_true_gradients(stage, env_map):
         step = 0.002 * torch.eye(5, device=sky.device)[plane]
         more, less = (brightness(replace(subject, materials=subject.materials + s), light) for s in (step, -step))
         assert float(free.materials.grad[:, plane].sum()) == pytest.approx(float(more - less) / 0.004, rel=0.15)
+
+
+def test_no_lit_rim_parts_two_shadows(stage):
+    """With the sun behind the ball, its near side and the floor before it are both dark."""
+    camera = look_at([0.45, -1.6, 2.2], target=(0.45, 0, 0.4), size=(240, 180))
+    gbuffer = stage.render(stage.scene.frame.camera(camera)).gbuffer
+    towards = torch.tensor(stage.scene.frame.rotation @ np.array([0, 0.87, 0.5])).to(gbuffer.depth)
+    sun = Mock(incident=lambda positions: Incident(towards[:, None, None], np.inf, torch.ones(3, 1, 1), 0.01))
+    shares = shadow_map(stage.renderer.lit_probes(Look().lit(env_map="sun")).probes.surface, gbuffer, sun).cpu()
+    ball = shoot(camera).ball.numpy()
+    outline = ndimage.binary_dilation(ball, iterations=2) & ~ndimage.binary_erosion(ball, iterations=2)
+    outline[:124] = False  # all but its lower arc
+    assert outline.sum() > 50 and shares[outline].mean() < 0.03

@@ -18,18 +18,21 @@ from geoid_core.fitting.seeding import seed_scene
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.fitting.training_set import TrainingSet, TrainingViews
 from geoid_core.fitting.views import TrainingView
+from geoid_core.maths.camera import Camera
+from geoid_core.runtime.workers import few_torch_threads
 
 NO_GROWTH = Plan(steps=10**6, long_side=400, most_gaussians=100, sh_degree=2)
 
 
 class Doubled(TrainingSet):
-    def view(self, frame: int) -> TrainingView:
-        view = super().view(frame)
+    def view(self, frame: int, camera: Camera | None = None) -> TrainingView:
+        view = super().view(frame, camera)
         return replace(
             view,
             camera=view.camera.resized((2 * view.camera.width, 2 * view.camera.height)),
             pixels=F.interpolate(view.pixels[None], scale_factor=2, mode="bilinear")[0],
             mask=None,
+            sky=None if view.sky is None else view.sky.repeat_interleave(2, 0).repeat_interleave(2, 1),
             surface=view.surface and replace(view.surface, block=2 * view.surface.block),
         )
 
@@ -63,4 +66,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with few_torch_threads():
+        main()

@@ -112,3 +112,12 @@ def edit_json(path, change):
     content = json.loads(path.read_text())
     change(content)
     path.write_text(json.dumps(content))
+
+
+def cut_out(folder, shots, keeps=lambda shot: shot.ball):
+    """Makes all else transparent in the photos that `write_capture` wrote."""
+    for index, shot in enumerate(shots):
+        picture = to_pil(shot.photo)
+        picture.putalpha(to_pil(keeps(shot)[None].float()))
+        picture.save(folder / f"images/{index:02}.png")
+    return folder

@@ -22,7 +22,7 @@ from geoid_ns.method.model import GeoidModelConfig
 from geoid_ns.viewer.session import Session
 from tests.pretend_gpu import pretend_gpu
 from tests.pretend_gpu.tensors import CPU, CUDA
-from tests.synthetic import psnr
+from tests.synthetic import arc, cut_out, psnr, shoot, write_dataset
 from training.tiny_marigold import tiny_pipeline
 
 pytestmark = [pytest.mark.pretend_gpu, pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")]
@@ -89,14 +89,22 @@ def test_a_training_step_matches_the_cpus_and_never_waits(orbit_dataset):
         return Trainer.start(TrainingSet.new(read_dataset(orbit_dataset), 64, 0.8), Plan(100, **SMALL), device)
 
     on_the_cpu = trainer_on(CPU)
-    expected = [float(on_the_cpu.step()) for _ in range(8)]
+    expected = [float(on_the_cpu.step()) for _ in range(16)]
     with pretend_gpu() as traffic:
         trainer = trainer_on(CUDA)
-        first_epoch = [trainer.step() for _ in range(4)]
+        first_epoch = [trainer.step() for _ in range(8)]
         traffic.clear()
-        second_epoch = [trainer.step() for _ in range(4)]
+        second_epoch = [trainer.step() for _ in range(8)]
         assert not traffic
         assert list(map(float, first_epoch + second_epoch)) == pytest.approx(expected, rel=0.01)
+
+
+def test_training_on_transparent_photos_with_close_ups(tmp_path):
+    shots = [shoot(camera) for camera in arc(9, 360, size=(64, 48))]
+    cut_out(write_dataset(tmp_path, shots), shots)
+    with pretend_gpu():
+        stage = geoid.train(tmp_path, tmp_path / "run", 60, long_side=32, most_gaussians=500, held_out_share=0)
+        assert 0 < stage.render(stage.cameras[0]).gbuffer.coverage.mean() < 0.2
 
 
 def test_relighting_editing_and_both_exports(released, monkeypatch):

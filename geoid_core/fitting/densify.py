@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from geoid_core.maths.rotations import matrix_from_quat
@@ -13,6 +13,10 @@ from geoid_core.splat.gaussians import Gaussians
 
 SEEDED_SHARE = 0.3
 """Of the budget of Gaussians, what training starts with."""
+SUBJECT_RADIUS = 0.6
+"""In the model's units. The cameras look at the middle, so further from it than this, detail counts less and less."""
+MANY_VIEWS = 16
+"""With fewer, much of the scene is in only one or two."""
 LARGEST_RADIUS = 0.04
 """In the model's units, and beyond the cameras a share of the distance from the middle."""
 LONGEST_ASPECT = math.exp(2.3)
@@ -34,19 +38,38 @@ class Densifier:
     """A share of the present number, each time."""
     shrink: float = 1.6
     """How much shorter the halves of a split Gaussian are."""
+    fewest_photos: int = 3
+    """A Gaussian that shows in fewer is a floater, or a surface whose place nothing confirms."""
     _absgrad: Tensor | float = field(default=0.0, init=False)
     _sightings: Tensor | float = field(default=0.0, init=False)
+    _witnesses: list[Tensor] = field(default_factory=list, init=False)
+    _views_seen: int = field(default=0, init=False)
+
+    @property
+    def _has_heard_every_photo(self) -> bool:
+        """Any run of two epochs' length holds a whole one."""
+        return self._views_seen >= 2 * self.view_count and self.view_count >= MANY_VIEWS
 
     @property
     def interval(self) -> int:
         """In steps: long enough to see every view twice, within reason."""
-        return min(max(2 * self.view_count, 50), 200)
+        return min(max(2 * self.view_count, 50), 300)
 
-    def observe(self, absgrad: Float[Tensor, "splats 2"]) -> None:
+    def observe(self, absgrad: Float[Tensor, "splats 2"], in_frame: Bool[Tensor, "splats"], photo: int) -> None:
+        """`in_frame` is true of the centres that the step's view holds, and `photo` numbers its photo."""
         size = absgrad.norm(dim=1)
+        self._views_seen += 1
         self._absgrad = self._absgrad + size
         self._sightings = self._sightings + (size > 0)
 
+        # The first few different photos in which each shows, or −1. A tail that hangs into the frame does not count.
+        self._witnesses = self._witnesses or [torch.full_like(size, -1)] * self.fewest_photos
+        is_new = (size > 0) & in_frame
+        for rank, earlier in enumerate(self._witnesses):
+            self._witnesses[rank] = torch.where(is_new & (earlier < 0), photo, earlier)
+            is_new = is_new & (self._witnesses[rank] != photo)
+
+    @torch.no_grad()
     def act(
         self, gaussians: Gaussians, optimisers: Iterable[torch.optim.Optimizer], step: int, progress: float
     ) -> None:
@@ -56,8 +79,12 @@ class Densifier:
         share = SEEDED_SHARE + (1 - SEEDED_SHARE) * progress / self.growth_ends
         budget = int(self.most_gaussians * share) if progress < self.growth_ends else 0
         priority = self._absgrad / torch.as_tensor(self._sightings).clamp(min=1).sqrt()
+        priority = priority / (1 + gaussians.means.square().sum(1) / SUBJECT_RADIUS**2)
+        if self._has_heard_every_photo:
+            gaussians.opacity_logits[self._witnesses[-1] < 0] = -math.inf
         self.prune_and_split(gaussians, optimisers, priority, budget)
         self._absgrad = self._sightings = 0.0
+        self._witnesses, self._views_seen = [], 0
 
     @torch.no_grad()
     def prune_and_split(

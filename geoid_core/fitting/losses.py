@@ -21,18 +21,22 @@ class Losses:
 
     ssim_share: float = 0.2
     """Of the colour loss. The rest is L1."""
-    material_planes: tuple[float, ...] = (0.25, 0.25, 0.25, 0.15, 0.1)
+    material_planes: tuple[float, ...] = (0.5, 0.5, 0.5, 0.25, 0.15)
     """Albedo's three, roughness and metallicity."""
     depth: float = 0.02
     depth_noise: float = 0.01
     """A share of the depth. Larger errors count less and less: stereo is confidently wrong on mirrors and outlines."""
     normals: float = 0.1
     coverage: float = 0.1
-    flatness: float = 0.05
+    silhouette: float = 0.5
+    """Coverage must match a photo's alpha, and be zero in its sky."""
+    flatness: float = 0.1
     flatness_ramp: float = 0.2
     """The share of the schedule over which flatness comes in. At first there is no surface to be flat along."""
     depth_step: float = 0.15
     """A share of the depth. A larger change between neighbours is an outline, and has no slope."""
+    bending: float = 0.1
+    """Against normals that change from pixel to pixel. It is absolute, so creases cost no more than curves."""
     sparsity: float = 0.004
     """What no picture needs fades and is pruned: floaters, and what is buried."""
 
@@ -48,12 +52,18 @@ class Losses:
             "colour": self._colour(picture, view),
             "materials": self._materials(gbuffer, view),
             **(self._against_the_dataset(geometry, rays, view.surface) if view.surface else {}),
+            **({} if view.sky is None else {"silhouette": self._silhouette(gbuffer, view)}),
             "flatness": self.flatness * min(progress / self.flatness_ramp, 1) * self._unevenness(geometry, rays),
+            "bending": self.bending * self._bending(geometry),
             "sparsity": self.sparsity * gaussians.opacity_logits.sigmoid().mean(),
         }
 
     def _colour(self, picture: Rgb, view: TrainingView) -> Tensor:
         photo = view.photo
+        if (alpha := view.alpha) is not None:
+            # Where the photo is mostly transparent, its colour has been blanked.
+            photo = photo * alpha
+            picture = torch.where(alpha > 0.5, picture, photo)
         if view.mask is not None:
             picture, photo = picture * view.mask, photo * view.mask
         return (1 - self.ssim_share) * F.l1_loss(picture, photo) + self.ssim_share * (1 - ssim(picture, photo))
@@ -65,8 +75,15 @@ class Losses:
         counted = gbuffer.coverage.detach()
         if view.mask is not None:
             counted = counted * view.mask
+        if view.sky is not None:
+            counted = counted * (view.sky == 0)  # or the outline would take the sky's colour
         errors = (drawn - view.maps).abs().flatten(1) @ counted.flatten() / counted.numel()
         return errors @ (view.given * constant(self.material_planes, errors))
+
+    def _silhouette(self, gbuffer: GBuffer, view: TrainingView) -> Tensor:
+        coverage, alpha = gbuffer.coverage[0], view.alpha
+        errors = coverage * (view.sky == 255) if alpha is None else (coverage - alpha).abs()
+        return self.silhouette * (errors if view.mask is None else errors * view.mask).mean()
 
     def _against_the_dataset(self, geometry: Geometry, rays: Rgb, surface: SurfaceTargets) -> dict[str, Tensor]:
         depth = surface.depth.clamp(min=1e-6)
@@ -83,6 +100,10 @@ class Losses:
             "normals": self.normals * ((turned + 0.01).sqrt() * (surface.confidence * has_normal)).mean(),
             "coverage": self.coverage * wrong_coverage.mean(),
         }
+
+    def _bending(self, geometry: Geometry) -> Tensor:
+        normals = geometry.normal / geometry.coverage.detach().clamp(min=SOLID)
+        return normals.diff(dim=1).abs().mean() + normals.diff(dim=2).abs().mean()
 
     def _unevenness(self, geometry: Geometry, rays: Rgb) -> Tensor:
         """How far the discs turn from the surface that their depth describes.

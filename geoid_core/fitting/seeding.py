@@ -10,7 +10,7 @@ from jaxtyping import Float
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from geoid_core.fitting.densify import SEEDED_SHARE
+from geoid_core.fitting.densify import SEEDED_SHARE, SUBJECT_RADIUS
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.training_set import TrainingViews
 from geoid_core.fitting.views import TrainingView
@@ -34,16 +34,16 @@ MOST_BACKDROP_ROWS = 512
 
 
 def seed_scene(views: TrainingViews, plan: Plan) -> Scene:
-    source = views.source
+    source, photos = views.source, len(views.cameras)
     for channel in CHANNELS.keys() - source.dataset.channels:
         warn(f"The dataset has no {channel} maps, so {channel} is {NEUTRAL[CHANNELS[channel].start]} everywhere.")
-    spread = [views[view] for view in range(0, len(views), math.ceil(len(views) / MOST_VIEWS))]
+    spread = [views[view] for view in range(0, photos, math.ceil(photos / MOST_VIEWS))]
     points = read_points(source.dataset.points, source.frame)
     rows = min(max(views.cameras[0].size) // BACKDROP_STRIDE, MOST_BACKDROP_ROWS)
     return Scene(
         gaussians=seed_gaussians(spread, points, int(SEEDED_SHARE * plan.most_gaussians), plan.sh_degree),
-        backdrop=torch.full((3, rows, 2 * rows), 0.6),
-        exposures=torch.zeros(len(views), 3),
+        backdrop=torch.full((3, rows, 2 * rows), 0.0 if all(view.is_cut_out for view in spread) else 0.6),
+        exposures=torch.zeros(photos, 3),
         cameras=views.cameras,
         photo_names=[source.dataset.frames[frame].name for frame in source.trained],
         frame=source.frame,
@@ -131,8 +131,8 @@ def _from_points(points: Float[Tensor, "points 3"], views: Sequence[TrainingView
 
 
 def _thinned(seeds: Seeds, count: int) -> Seeds:
-    """One a voxel, and the voxels grow beyond the cameras."""
-    space, edge = contracted(seeds[:, :3], 1), 1e-3
+    """One a voxel, and the voxels grow beyond the subject."""
+    space, edge = contracted(seeds[:, :3], SUBJECT_RADIUS), 1e-3
     while (voxel := voxel_ids(space, edge)).max() >= count:
         edge *= 1.1
     return seeds.new_zeros(int(voxel.max()) + 1, 11).index_add_(0, voxel, seeds) / voxel.bincount()[:, None]

@@ -13,25 +13,26 @@ from geoid_core.fitting.losses import Losses
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.seeding import seed_scene
 from geoid_core.fitting.training_set import TrainingSet, TrainingViews
+from geoid_core.maths.camera import Camera
 from geoid_core.runtime.heap import keep_freed_memory
 from geoid_core.scene.checkpoint import Checkpoint
 from geoid_core.scene.scene import Scene, over_backdrop
 from geoid_core.splat.gbuffer import draw
 
 LEARNING_RATES = {
-    "means": 3e-4,
-    "quats": 4e-3,
-    "log_radii": 8e-3,
+    "means": 1.2e-3,
+    "quats": 1e-2,
+    "log_radii": 2e-2,
     "opacity_logits": 5e-2,
-    "colours": 5e-3,
+    "colours": 1e-2,
     "colour_rest": 1e-3,
-    "materials": 6e-3,
+    "materials": 1.2e-2,
     "backdrop": 2e-2,
     "exposures": 6e-3,
 }
 EPSILON = dict.fromkeys(LEARNING_RATES, 1e-15) | {"backdrop": 5e-7}
 """Adam's. Texels of the backdrop that barely show through would otherwise take full steps on noise."""
-FINAL_RATE = dict.fromkeys(LEARNING_RATES, 0.1) | {"means": 0.02}
+FINAL_RATE = dict.fromkeys(LEARNING_RATES, 0.1) | {"means": 0.015, "quats": 0.05}
 """A share of the first."""
 READ_AHEAD = 8
 """In steps."""
@@ -59,7 +60,7 @@ class Trainer:
         }
         self._losses = Losses()
         self._densifier = Densifier(len(views), plan.most_gaussians)
-        self._absgrad: Any
+        self._drawn: tuple[Any, Camera, int]
 
     @staticmethod
     def start(source: TrainingSet, plan: Plan, device: torch.device) -> "Trainer":
@@ -106,13 +107,16 @@ class Trainer:
         scene = self.scene
         view = self.views.on(scene.device, index)
         self.views.read_ahead(coming)
+        photo = self.views.photo_of(index)
 
         gbuffer = draw(scene.gaussians, view.camera)
-        self._absgrad = gbuffer.absgrad
+        self._drawn = gbuffer.absgrad, view.camera, photo
         # Gains average to one, so that new views get the capture's typical exposure.
-        gain = (scene.exposures[index] - scene.exposures.mean(0)).exp()[:, None, None]
-        picture = over_backdrop(gbuffer, scene.backdrop_seen_by(view.camera), view.camera) * gain
-        return self._losses(scene.gaussians, gbuffer, picture, view, self.progress)
+        gain = (scene.exposures[photo] - scene.exposures.mean(0)).exp()[:, None, None]
+        picture = gbuffer.colour
+        if not view.is_cut_out:
+            picture = over_backdrop(gbuffer, scene.backdrop_seen_by(view.camera), view.camera)
+        return self._losses(scene.gaussians, gbuffer, picture * gain, view, self.progress)
 
     @torch.no_grad()
     def end_step(self) -> None:
@@ -121,8 +125,9 @@ class Trainer:
         gaussians.materials.clamp_(0, 1)
         self.scene.backdrop.clamp_(0, 1)
         limit_shapes(gaussians)
-        self._densifier.observe(self._absgrad())
-        del self._absgrad  # it holds the step's graph
+        absgrad, camera, photo = self._drawn
+        del self._drawn  # it holds the step's graph
+        self._densifier.observe(absgrad(), camera.project(gaussians.means)[2], photo)
         self._densifier.act(gaussians, self.optimisers.values(), self.steps_done, self.progress)
         self.steps_done += 1
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from geoid_core.dataset.reader import Dataset
 from geoid_core.errors import GeoidError
-from geoid_core.fitting.views import TrainingView, load_view, training_camera
+from geoid_core.fitting.views import TrainingView, close_up, load_view, training_camera
 from geoid_core.io.photos import decoding_bytes
 from geoid_core.maths.camera import Camera
 from geoid_core.runtime.progress import track
@@ -22,8 +22,8 @@ from geoid_core.scene.scene import Scene
 
 KEPT_BYTES = 3 * 2**29
 """For the views that stay in memory. The rest are read again whenever their turn comes."""
-VIEW_BYTES_A_PIXEL = 15
-"""Eight for the photo and its maps, one for a mask, and at most six for the geometry."""
+VIEW_BYTES_A_PIXEL = 16
+"""Eight for the photo and its maps, two for a mask and the sky, and at most six for the geometry."""
 SPARE_GPU_BYTES = 6 * 2**30
 """Left free for the Gaussians, which are still few when the views move in."""
 SAME_POSE = 1e-3
@@ -67,32 +67,41 @@ class TrainingSet:
     def camera(self, frame: int) -> Camera:
         return training_camera(self.dataset.frames[frame], self.frame, self.long_side)
 
-    def view(self, frame: int) -> TrainingView:
-        return load_view(self.dataset.frames[frame], self.frame, self.long_side)
+    def view(self, frame: int, camera: Camera | None = None) -> TrainingView:
+        """Through its training camera, or another in the same place."""
+        return load_view(self.dataset.frames[frame], camera or self.camera(frame), self.frame.scale)
 
 
 class TrainingViews(Sequence[TrainingView]):
-    """At one byte a channel. They start on the CPU."""
+    """Each photo whole, and then the close-ups of those that have pixels to spare. They start on the CPU."""
 
     def __init__(self, source: TrainingSet) -> None:
         self.source = source
         self.cameras = [source.camera(frame) for frame in source.trained]
-        sizes = np.cumsum([VIEW_BYTES_A_PIXEL * math.prod(camera.size) for camera in self.cameras])
-        kept = source.trained[: np.searchsorted(sizes, KEPT_BYTES)]
+        """One a photo."""
+        self._shots = list(enumerate(self.cameras))
+        for photo, frame in enumerate(source.trained):
+            if nearer := close_up(self.cameras[photo], source.dataset.frames[frame].camera.size):
+                self._shots.append((photo, nearer))
+        sizes = np.cumsum([VIEW_BYTES_A_PIXEL * math.prod(camera.size) for _, camera in self._shots])
+        kept = range(np.searchsorted(sizes, KEPT_BYTES))
         bytes_each = decoding_bytes(frame.camera.size for frame in source.dataset.frames)
-        self._kept = list(track(in_threads(source.view, kept, bytes_each), "Loading views", len(kept)))
+        self._kept = list(track(in_threads(self._load, kept, bytes_each), "Loading views", len(kept)))
         self._readers = ThreadPoolExecutor(thread_count(bytes_each))
         self._coming: dict[int, Future[TrainingView]] = {}
 
     def __len__(self) -> int:
-        return len(self.cameras)
+        return len(self._shots)
+
+    def photo_of(self, view: int) -> int:
+        return self._shots[view][0]
 
     def __getitem__(self, view: int) -> TrainingView:  # type: ignore[override]
         if view < len(self._kept):
             return self._kept[view]
         if view in self._coming:
             return self._coming.pop(view).result()
-        return self.source.view(self.source.trained[view])
+        return self._load(view)
 
     def on(self, device: torch.device, view: int) -> TrainingView:
         """A view that is kept in memory moves to the GPU for good, as long as that has room to spare."""
@@ -108,4 +117,8 @@ class TrainingViews(Sequence[TrainingView]):
         """Starts to read those of these that are not in memory."""
         for view in views:
             if view >= len(self._kept) and view not in self._coming:
-                self._coming[view] = self._readers.submit(self.source.view, self.source.trained[view])
+                self._coming[view] = self._readers.submit(self._load, view)
+
+    def _load(self, view: int) -> TrainingView:
+        photo, camera = self._shots[view]
+        return self.source.view(self.source.trained[photo], camera)

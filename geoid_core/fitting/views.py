@@ -1,8 +1,6 @@
 """Training views: the photo and all that goes with it, through one and the same resampling."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,25 +9,26 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from geoid_core.dataset.reader import Frame
-from geoid_core.errors import GeoidError
+from geoid_core.fitting.resampling import Resampler
 from geoid_core.imaging import (
     Mask,
+    Plane,
     Planes,
     Rgb,
     Size,
     box_mean,
     fitted_in,
-    from_pil,
     pixel_centres,
-    same_shape,
     sample,
 )
-from geoid_core.io.photos import blank_hidden, open_image, planes_of
-from geoid_core.maths.camera import Camera, Uv
+from geoid_core.maths.camera import Camera
 from geoid_core.maths.depth import normals_from_points
 from geoid_core.maths.filters import smooth_along_edges
 from geoid_core.maths.materials import CHANNELS, NEUTRAL, Maps
 from geoid_core.maths.rotations import Similarity
+
+LEAST_ZOOM, MOST_ZOOM = 1.3, 2.5
+"""Of a close-up. With less it would show nothing new, and with more only part of the subject."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,20 @@ class TrainingView:
     given: Float[Tensor, "5"]
     """1 for the planes of the maps that this view has."""
     mask: Mask | None
+    """False where the photo says nothing."""
+    sky: UInt8[Tensor, "height width"] | None
+    """How much of each pixel is empty space, out of 255."""
+    is_cut_out: bool
+    """Whether that comes from the photo's alpha, so that it is exact and there is no backdrop."""
     surface: SurfaceTargets | None
 
     @property
     def photo(self) -> Rgb:
         return self.pixels[:3] / 255
+
+    @property
+    def alpha(self) -> Plane | None:
+        return 1 - self.sky / 255 if self.is_cut_out and self.sky is not None else None
 
     @property
     def maps(self) -> Maps:
@@ -79,57 +87,70 @@ def training_camera(frame: Frame, model_from_dataset: Similarity, long_side: int
     return model_from_dataset.camera(frame.camera.pinhole(cover=False).resized(fitted_in(frame.camera.size, long_side)))
 
 
-def load_view(frame: Frame, model_from_dataset: Similarity, long_side: int) -> TrainingView:
-    camera = training_camera(frame, model_from_dataset, long_side)
-    read = _reader(frame, camera)
-    photo = read(frame.photo, True)
+def close_up(camera: Camera, photo_size: Size) -> Camera | None:
+    """As many pixels again, for the part of a larger photo that shows the middle of the scene."""
+    zoom = min(photo_size[0] / camera.width, MOST_ZOOM)
+    uv, _, is_in_view = camera.project(torch.zeros(3))
+    if zoom < LEAST_ZOOM or not is_in_view:
+        return None
+    size = np.array(camera.size)
+    left, top = np.clip(uv.numpy() * zoom * size - size / 2, 0, (zoom - 1) * size).astype(int).tolist()
+    return replace(
+        camera, fx=zoom * camera.fx, fy=zoom * camera.fy, cx=zoom * camera.cx - left, cy=zoom * camera.cy - top
+    )
+
+
+def load_view(frame: Frame, camera: Camera, scale: float) -> TrainingView:
+    """The frame as `camera`, a pinhole in its place, sees it. `scale` takes the dataset's units to the camera's."""
+    reader = Resampler(frame, camera)
+    photo = reader.read(frame.photo, colour=True).expand(3, -1, -1)
     maps = torch.tensor(NEUTRAL)[:, None, None].repeat(1, camera.height, camera.width)
     given = torch.zeros(len(maps))
     for channel, path in frame.maps.items():
-        maps[CHANNELS[channel]] = read(path, channel == "albedo")
+        maps[CHANNELS[channel]] = reader.read(path, colour=channel == "albedo")
         given[CHANNELS[channel]] = 1
-    keep = None
+    alpha, keep = reader.read_alpha(), None
     if frame.mask:
-        mask = read(frame.mask, False)[0]
+        mask = reader.read(frame.mask, colour=False)[0]
         keep = mask > mask.max() / 2
-    photo = photo.expand(3, -1, -1)
-    surface = _load_surface(frame, camera, model_from_dataset.scale, photo, keep) if frame.geometry else None
-    return TrainingView(camera, torch.cat([photo, maps]).clamp(0, 1).mul(255).round().byte(), given, keep, surface)
+        if alpha is not None:
+            keep |= alpha < 0.99  # the dataset's mask leaves these out for the sake of methods that know no alpha
+
+    surface = sky = None
+    if frame.geometry:
+        with np.load(frame.geometry) as stored:
+            planes = torch.stack([torch.from_numpy(stored[key]).float() for key in ("depth", "confidence", "sky")])
+        surface = _surface_targets(planes, reader, scale, photo, keep)
+        sky = sample(planes[2:], reader.uv_in_photo(pixel_centres(camera.size)))[0] if planes[2].any() else None
+    if alpha is not None:
+        sky = 1 - alpha
+    if surface and alpha is not None:
+        silhouette = sample(alpha[None], block_centres(camera.size, surface.block))[0]
+        surface = replace(surface, solidity=(silhouette > 0.99).float() - (silhouette < 0.01).float())
+    return TrainingView(
+        camera=camera,
+        pixels=_as_bytes(torch.cat([photo, maps])),
+        given=given,
+        mask=keep,
+        sky=None if sky is None else _as_bytes(sky),
+        is_cut_out=alpha is not None,
+        surface=surface,
+    )
 
 
-def read_photo(frame: Frame, camera: Camera) -> Rgb:
-    """As the frame's training camera sees it."""
-    return _reader(frame, camera)(frame.photo, True).expand(3, -1, -1)
+def _as_bytes(planes: Tensor) -> Tensor:
+    return planes.clamp(0, 1).mul(255).round().byte()
 
 
-def _reader(frame: Frame, camera: Camera) -> Callable[[Path, bool], Planes]:
-    """Reads any of the frame's pictures, in colour or else its first plane, resized and undistorted for `camera`."""
-    uv = _uv_in_photo(frame, camera, pixel_centres(camera.size)) if any(frame.camera.distortion) else None
-
-    def read(path: Path, colour: bool) -> Planes:
-        with open_image(path) as image:
-            if not same_shape(image.size, frame.camera.size):
-                raise GeoidError("{} is {}×{} for a photo of {}×{}.".format(path, *image.size, *frame.camera.size))
-            image.draft(None, camera.size)
-            planes = from_pil(blank_hidden(planes_of(image, colour=colour), image), camera.size)
-        return planes if uv is None else sample(planes, uv, "bicubic")
-
-    return read
-
-
-def _uv_in_photo(frame: Frame, camera: Camera, uv: Uv) -> Uv:
-    return replace(frame.camera, world_from_camera=np.eye(4)).project(camera.rays(uv))[0]
-
-
-def _load_surface(frame: Frame, camera: Camera, scale: float, photo: Rgb, keep: Mask | None) -> SurfaceTargets:
-    with np.load(str(frame.geometry)) as stored:
-        depth, confidence, sky = (torch.from_numpy(stored[key]).float() for key in ("depth", "confidence", "sky"))
-    block = max(round(camera.width / depth.shape[1]), 2)
+def _surface_targets(planes: Planes, reader: Resampler, scale: float, photo: Rgb, keep: Mask | None) -> SurfaceTargets:
+    """From the dataset's depth, confidence and sky."""
+    (depth, confidence, sky), camera = planes, reader.camera
+    block = max(round(reader.whole_size[0] / depth.shape[1]), 2)
     centres = block_centres(camera.size, block)
     inverse = torch.where(depth > 0, 1 / (depth * scale), 0)
     planes, rays = torch.stack([inverse, confidence, sky]), camera.rays(centres)
     downward = rays @ torch.tensor(camera.world_from_camera[2, :3]).float() < 0
-    surface = _surface(planes, _uv_in_photo(frame, camera, centres), rays, sample(photo, centres), downward, block)
+    surface = _surface(planes, reader.uv_in_photo(centres), rays, sample(photo, centres), downward, block)
     if keep is None:
         return surface
     used = sample(keep[None].float(), centres)[0] > 0.99

@@ -84,6 +84,9 @@ class Photo:
     def pixels(self, long_side: int | None = None) -> Rgb:
         return from_pil(self.image(long_side))
 
+    def alpha(self) -> Image.Image | None:
+        return alpha_of(open_upright(self.path)) if self.transparent else None
+
     def mask(self, size: Size) -> Mask:
         """True where the photo is to be used."""
         layers = []
@@ -131,6 +134,12 @@ def planes_of(image: Image.Image, *, colour: bool) -> Image.Image:
     return image.convert("RGB") if colour else image.convert("RGB").getchannel("R")
 
 
+def alpha_of(image: Image.Image) -> Image.Image | None:
+    if not image.has_transparency_data:
+        return None
+    return (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
+
+
 def blank_hidden(picture: Image.Image, stored: Image.Image) -> Image.Image:
     """Blackens `picture` where `stored` is transparent. Editors leave there what the user erased."""
     if (hidden := _hidden_pixels(stored)) is not None:
@@ -170,9 +179,8 @@ def _prepare_pillow() -> None:
 
 def _hidden_pixels(image: Image.Image) -> Image.Image | None:
     """White where the image is transparent, or None if it is so nowhere."""
-    if not image.has_transparency_data:
+    if (alpha := alpha_of(image)) is None:
         return None
-    alpha = (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
     hidden = ImageChops.invert(alpha.point(_above(OPAQUE_ABOVE)))
     return hidden if hidden.getbbox() else None
 

@@ -38,17 +38,20 @@ def write_frames(folder: Path, prediction: Prediction, channels: Sequence[str]) 
 
     def write(view: int) -> Json:
         photo, stem = linked.photos[view], stems[view]
-        suffix = ".png" if photo.path.suffix.lower() in LOSSLESS_SUFFIXES else ".jpg"
+        suffix = ".png" if photo.transparent or photo.path.suffix.lower() in LOSSLESS_SUFFIXES else ".jpg"
         files = {"file_path": f"images/{stem}{suffix}"} | ({"mask_path": f"masks/{stem}.png"} if masked else {})
         files |= {f"{channel}_file_path": f"{channel}/{stem}.png" for channel in channels}
         files["geometry_file_path"] = f"geometry/{stem}.npz"
         # The geometry is written last, so it marks a view that an interrupted run finished.
         if not (folder / files["geometry_file_path"]).exists():
-            image = photo.image()
+            image, alpha = photo.image(), photo.alpha()
             for factor in factors:
                 tag = f"_{factor}" if factor > 1 else ""
                 size = image.width // factor, image.height // factor
-                _save(image.resize(size, Image.Resampling.LANCZOS), folder / f"images{tag}/{stem}{suffix}")
+                resized = image.resize(size, Image.Resampling.LANCZOS)
+                if alpha:
+                    resized.putalpha(alpha.resize(size, Image.Resampling.BOX))
+                _save(resized, folder / f"images{tag}/{stem}{suffix}")
                 if masked:
                     _save(Image.fromarray(photo.mask(size).numpy()).convert("L"), folder / f"masks{tag}/{stem}.png")
             for channel, picture in _full_size_maps(prediction, view, image, channels).items():

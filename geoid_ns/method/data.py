@@ -15,8 +15,9 @@ from nerfstudio.data.scene_box import SceneBox
 
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.dataset.splits import HELD_OUT_SHARE
+from geoid_core.fitting.resampling import Resampler
 from geoid_core.fitting.training_set import TrainingSet
-from geoid_core.fitting.views import TrainingView, read_photo
+from geoid_core.fitting.views import TrainingView
 from geoid_core.imaging import to_pil
 from geoid_core.runtime.per_view import PerView
 from geoid_ns.method.cameras import to_nerfstudio
@@ -74,7 +75,8 @@ class GeoidDataset(InputDataset):
 
     def get_numpy_image(self, image_idx: int) -> np.ndarray:
         source, frame = self.metadata["training_set"], self.metadata["frames"][image_idx]
-        return np.array(to_pil(read_photo(source.dataset.frames[frame], source.camera(frame))))
+        reader = Resampler(source.dataset.frames[frame], source.camera(frame))
+        return np.array(to_pil(reader.read(reader.frame.photo, colour=True).expand(3, -1, -1)))
 
 
 @dataclass

@@ -75,6 +75,8 @@ class GeoidModel(SplatfactoModel):
         view = batch["view"]
         photo, maps = view.photo, view.maps
         keep = torch.ones_like(photo[0], dtype=torch.bool) if view.mask is None else view.mask
+        if view.alpha is not None:
+            photo = photo * view.alpha
         rgb = outputs["rgb"].permute(2, 0, 1)
         metrics = {
             "psnr": float(-10 * (rgb - photo)[:, keep].square().mean().log10()),

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
+from geoid_core.fitting.training_set import TrainingSet
 from geoid_core.pipeline import process
 from geoid_core.processing.consensus.metrics import Agreement
 from geoid_core.processing.summary import Summary
 from geoid_core.settings import Settings
-from tests.synthetic import arc, edit_json, shoot, write_capture
+from tests.synthetic import arc, cut_out, edit_json, shoot, write_capture
 
 LITE = Settings(predictor="lite", geometry="colmap", resolution=96, depth_resolution=160)
 
@@ -83,6 +85,14 @@ def test_given_cameras_masks_and_splits_are_kept(capture, shots):
         assert np.allclose(frame.camera.to_vector(), shot.camera.to_vector())
     assert np.array_equal(Image.open(output / "masks/01.png"), mask)
     assert not np.load(dataset.frames[1].geometry)["depth"][120:, :80].any()
+
+
+def test_a_photos_transparency_reaches_training(capture, shots):
+    cut_out(capture, shots, lambda shot: shot.depth > 0)
+    process(capture, settings=Settings("maps", maps=str(capture / "maps"), consistency="none"))
+    view = TrainingSet.new(read_dataset(capture), 240, 0).view(2)
+    assert torch.equal(view.alpha > 0.5, shots[2].depth > 0)
+    assert view.mask.all() and not view.surface.confidence[view.surface.solidity < 0].any()
 
 
 def test_unused_photos_are_named_and_a_retouch_outlives_new_settings(capture, tmp_path):

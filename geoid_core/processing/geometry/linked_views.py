@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from geoid_core.errors import GeoidError
-from geoid_core.imaging import Rgb, size_of
+from geoid_core.imaging import Rgb, from_pil, size_of
 from geoid_core.io.photos import Photo, decoding_bytes
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.tracks import Tracks
@@ -93,7 +93,9 @@ def link_views(
         own, *others = (
             DepthView(cameras[v], thumbnails[v], raw[v]) for v in (view, *neighbours[view][:CHECKING_VIEWS])
         )
-        checked, keep = verify(own, others), photos[view].mask(size_of(own.raw.depth))
+        size, alpha = size_of(own.raw.depth), photos[view].alpha()
+        empty = None if alpha is None else from_pil(alpha, size)[0] < 0.5
+        checked, keep = verify(own, others, empty), photos[view].mask(size)
         return {"depth": checked.depth * keep, "confidence": checked.confidence * keep, "sky": checked.sky}
 
     geometry = cache.per_view(

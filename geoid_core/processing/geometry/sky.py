@@ -24,7 +24,7 @@ class SkyFinder:
     """Finds regions that look the same in the same direction from other places.
 
     A plain wall does that too, so a region counts only if it holds some texture that shows no parallax, or else is
-    open to the top of the frame and matches more exactly than the shading on a wall would.
+    open to the top of the frame and matches more exactly than the shading on a wall would, and looks like a sky.
     """
 
     alike: float = 0.035
@@ -40,6 +40,11 @@ class SkyFinder:
     """Both are shares of the picture."""
     least_opening: float = 0.1
     """The share of the top edge that a plain sky must touch."""
+    bright: float = 0.75
+    blue: float = 0.04
+    """A plain sky is this bright, or has this much more blue than red."""
+    edge: float = 0.03
+    """A step in colour between pixels that parts two things."""
 
     def __call__(self, view: DepthView, others: Sequence[DepthView], solid: Mask) -> Mask:
         size, votes = size_of(solid), self._votes(view, others, size_of(solid))
@@ -55,9 +60,24 @@ class SkyFinder:
         is_textured = share_carried(votes.matching, 0.6) > self.textured_share
         is_open_above = np.bincount(regions[0], minlength=len(area)) > self.least_opening * size[0]
         is_plain = (area > self.least_plain_area * regions.size) & (share_carried(votes.identical, 0.7) > 0.5)
-        is_sky = (is_textured | is_open_above & is_plain) & (area > self.least_area * regions.size)
+        is_sky = (is_textured | is_open_above & is_plain & self._looks_like_sky(view, regions, area)) & (
+            area > self.least_area * regions.size
+        )
         is_sky[0] = False  # the label of all that is no candidate
         return torch.from_numpy(ndimage.binary_closing(is_sky[regions], iterations=3) | is_sky[regions]) & ~solid
+
+    def _looks_like_sky(self, view: DepthView, regions: np.ndarray, area: np.ndarray) -> np.ndarray:
+        """By region. A wall is told by its colour, and a studio's sweep by running on under the subject."""
+        photo = resize(view.photo, size_of(torch.from_numpy(regions)))
+        red, green, blue = (np.bincount(regions.ravel(), plane.numpy().ravel()) / area for plane in photo)
+        has_its_colour = (blue - red > self.blue) | (np.minimum(red, np.minimum(green, blue)) > self.bright)
+
+        steps = (photo - box_mean(photo, 2)).abs().amax(0)
+        smooth, _ = ndimage.label((steps < self.edge / 3).numpy())
+        bottom = smooth[-1][smooth[-1] > 0]
+        grounds = np.flatnonzero(np.bincount(bottom) > 0.5 * len(smooth[-1]))
+        on_the_ground = np.bincount(regions.ravel(), np.isin(smooth, grounds).ravel()) / area
+        return has_its_colour & (on_the_ground < 0.5)
 
     def _votes(self, view: DepthView, others: Sequence[DepthView], size: Size) -> "Votes":
         half = max(size[0] // 2, 1), max(size[1] // 2, 1)

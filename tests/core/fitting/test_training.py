@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from geoid_core.dataset.reader import read_dataset
 from geoid_core.errors import GeoidError
 from geoid_core.fitting import training_set
+from geoid_core.fitting.densify import Densifier
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.run import Run
 from geoid_core.fitting.trainer import Trainer
@@ -20,7 +22,7 @@ from geoid_core.maths.materials import NEUTRAL
 from geoid_core.maths.rotations import Similarity
 from geoid_core.scene.checkpoint import checkpoints_of
 from geoid_core.splat.gbuffer import draw
-from tests.synthetic import arc, look_at, psnr, shoot, write_dataset
+from tests.synthetic import arc, cut_out, look_at, psnr, shoot, write_dataset
 
 NEW_VIEW = look_at([1.3, -2.4, 1.7])
 
@@ -57,6 +59,31 @@ def test_one_wrong_view_and_drifting_white_balance_leave_no_stain(tmp_path, shot
         gbuffer = draw(scene.gaussians, scene.frame.camera(shots[3].camera))
     assert (gbuffer.maps - shots[3].maps)[:3, shots[3].ball].mean(1).abs().max() < 0.03
     assert (scene.exposures[3] - scene.exposures.median(0).values).exp().sub(gain).abs().max() < 0.05
+
+
+def test_transparent_pixels_are_empty_space(tmp_path):
+    shots = [shoot(camera) for camera in arc(10, 360, target=(0.45, 0, 0.4), size=(96, 72))[:7]]
+    scene, _ = trained(cut_out(write_dataset(tmp_path, shots), shots), 200)
+    with torch.no_grad():
+        coverage = draw(scene.gaussians, scene.frame.camera(shots[2].camera)).coverage[0]
+    ball = shots[2].ball
+    assert coverage[ball].mean() > 0.9
+    assert coverage[~ndimage.binary_dilation(ball, iterations=2)].sum() < 0.01 * ball.sum()
+    assert not scene.backdrop.any()
+
+
+def test_what_fewer_than_three_photos_show_is_removed(stage):
+    gaussians = stage.scene.gaussians.map(lambda tensor: torch.nn.Parameter(tensor[:4].cpu().clone()))
+    gaussians.opacity_logits.data.fill_(3)
+    gaussians.materials.data[:, 0] = torch.arange(4)
+    densifier = Densifier(view_count=25, most_gaussians=4)
+    for step in range(densifier.interval):
+        photo = step % 25
+        shows = torch.tensor([True, photo in (0, 9), photo in (0, 9, 24), True])
+        in_frame = torch.tensor([photo == 7, True, True, True])
+        densifier.observe(shows[:, None] * torch.ones(4, 2), in_frame, photo)
+    densifier.act(gaussians, [], densifier.interval - 1, progress=0.5)
+    assert set(gaussians.materials[:, 0].tolist()) == {2, 3}
 
 
 def test_albedo_alone_trains_with_stated_neutral_values(tmp_path, capsys):

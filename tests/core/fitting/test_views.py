@@ -5,7 +5,7 @@ from PIL import Image
 
 from geoid_core.dataset.reader import find_dataset, read_dataset
 from geoid_core.errors import GeoidError
-from geoid_core.fitting.views import block_centres, load_view
+from geoid_core.fitting.views import block_centres, close_up, load_view, training_camera
 from geoid_core.imaging import resize, sample, to_pil
 from geoid_core.maths.rotations import Similarity
 from tests.synthetic import arc, edit_json, psnr, shoot, write_dataset
@@ -18,7 +18,8 @@ def test_all_layers_stay_aligned_through_undistortion_and_scaling(tmp_path, long
     to_pil((~shots[0].ball)[None].float()).save(tmp_path / "mask.png")
     Image.open(tmp_path / "maps/roughness/00.png").resize((640, 480)).save(tmp_path / "maps/roughness/00.png")
     edit_json(tmp_path / "transforms.json", lambda t: t["frames"][0].update(mask_path="mask.png"))
-    view = load_view(read_dataset(tmp_path).frames[0], Similarity(np.eye(4)), long_side)
+    frame = read_dataset(tmp_path).frames[0]
+    view = load_view(frame, training_camera(frame, Similarity(np.eye(4)), long_side), 1)
 
     assert max(view.camera.size) == long_side and not any(view.camera.distortion)
     truth = shoot(view.camera.resized((320, 240)))
@@ -57,3 +58,16 @@ def test_the_one_dataset_in_this_folder_is_found(tmp_path, monkeypatch):
     make("b")
     with pytest.raises(GeoidError, match="a/geoid, b/geoid"):
         find_dataset(None)
+
+
+def test_a_close_up_shows_the_subject_at_the_photos_own_sharpness(tmp_path):
+    write_dataset(tmp_path, [shoot(camera) for camera in arc(3, size=(320, 240))])
+    frame = read_dataset(tmp_path).frames[0]
+    whole = training_camera(frame, Similarity(np.eye(4)), 160)
+    view = load_view(frame, close_up(whole, frame.camera.size), 1)
+    truth = shoot(view.camera)
+    assert view.camera.size == whole.size and view.camera.fx == pytest.approx(2 * whole.fx)
+    assert psnr(view.photo, truth.photo) > 40
+    true_depth = sample(truth.depth[None], block_centres(view.camera.size, view.surface.block))[0]
+    assert (view.surface.depth / true_depth - 1)[view.surface.confidence > 0].abs().median() < 0.002
+    assert close_up(frame.camera, frame.camera.size) is None

@@ -58,6 +58,19 @@ def test_other_views_reject_wrong_depth_and_reveal_the_sky(shots):
     assert checked.sky[truth > 0].float().mean() < 0.005
 
 
+@pytest.mark.parametrize(
+    ("colour", "is_sky"), [((0.5, 0.65, 0.9), True), ((0.95, 0.95, 0.95), True), ((0.6, 0.55, 0.45), False)]
+)
+def test_a_plain_wall_is_not_sky_and_sky_reaches_right_up_to_the_outlines(shots, colour, is_sky):
+    def witness(shot):
+        photo = torch.where(shot.depth > 0, 0.5 * shot.photo, torch.tensor(colour)[:, None, None])
+        return DepthView(shot.camera, photo, RawDepth(shot.depth, shot.geometry.confidence))
+
+    own, *others = map(witness, [shots[3], *shots[:3], *shots[4:]])
+    found = verify(own, others).sky[shots[3].depth == 0].float().mean()
+    assert found > 0.98 if is_sky else found < 0.02
+
+
 def test_up_is_found_in_any_frame(shots):
     tilt = Similarity.of(Rotation.from_rotvec([2, 0.5, -1]).as_matrix(), 30, [1e5, 2e5, 0])
     cameras = [tilt.camera(shot.camera) for shot in shots]

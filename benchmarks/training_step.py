@@ -21,6 +21,7 @@ from geoid_core.fitting.views import TrainingView
 from geoid_core.maths.camera import Camera
 from geoid_core.runtime.workers import few_torch_threads
 
+STEPS = 45
 NO_GROWTH = Plan(steps=10**6, long_side=400, most_gaussians=100, sh_degree=2)
 
 
@@ -37,11 +38,12 @@ class Doubled(TrainingSet):
         )
 
 
-def seconds_for(steps: int, trainer: Trainer) -> float:
-    start = time.perf_counter()
+def seconds_for(steps: int, trainer: Trainer) -> tuple[float, float]:
+    """By the clock, and summed over the cores."""
+    clock, cores = time.perf_counter(), time.process_time()
     for _ in range(steps):
         trainer.step()
-    return time.perf_counter() - start
+    return time.perf_counter() - clock, time.process_time() - cores
 
 
 def main() -> None:
@@ -49,7 +51,7 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     source = TrainingSet.new(read_dataset(parser.parse_args().dataset), NO_GROWTH.long_side, 0)
     small, large = TrainingViews(source), TrainingViews(Doubled(**vars(source)))
-    print("| Pixels | Gaussians | Steps a second |\n|---|---|---|")
+    print("| Pixels | Gaussians | Steps a second | Core ms a step |\n|---|---|---|---|")
     for views, count in ((small, 8000), (small, 40_000), (small, 100_000), (large, 8000)):
         seeded = seed_scene(views, NO_GROWTH.updated(most_gaussians=int(count / SEEDED_SHARE)))
         trainer = Trainer(seeded, views, NO_GROWTH)
@@ -61,8 +63,9 @@ def main() -> None:
             )
         trainer = Trainer(trainer.scene.copy_to(torch.device("cpu")), views, NO_GROWTH)
         seconds_for(3, trainer)
-        rate = 45 / seconds_for(45, trainer)
-        print("| {}×{} | {:,} | {:.1f} |".format(*views[0].camera.size, len(gaussians), rate), flush=True)
+        clock, cores = (seconds / STEPS for seconds in seconds_for(STEPS, trainer))
+        width, height = views[0].camera.size
+        print(f"| {width}×{height} | {len(gaussians):,} | {1 / clock:.1f} | {1000 * cores:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,8 @@ class Camera:
 
     @cached_property
     def camera_from_world(self) -> Matrix:
-        return np.linalg.inv(self.world_from_camera)
+        # Not NumPy's inverse: even for so small a matrix it wakes OpenBLAS's threads, which then spin on a core.
+        return torch.tensor(self.world_from_camera, dtype=torch.float64).inverse().contiguous().numpy()
 
     @property
     def intrinsics(self) -> Float[np.ndarray, "3 3"]:

@@ -37,7 +37,7 @@ class Plan:
         """The defaults."""
         if device_type == "cuda":
             return Plan(steps=30_000, long_side=1600, most_gaussians=1_500_000, sh_degree=3)
-        return Plan(steps=4000, long_side=480, most_gaussians=40_000, sh_degree=2)
+        return Plan(steps=6000, long_side=480, most_gaussians=40_000, sh_degree=2)
 
     def updated(self, **choices: float | None) -> "Plan":
         """With those of the choices that are not None."""

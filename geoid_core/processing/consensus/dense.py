@@ -25,8 +25,10 @@ ALBEDO_OUTLIER, MATERIAL_OUTLIER = 0.12, 0.4
 """A view this far from the others' mean counts half. Albedo has true outliers, in highlights; the rest, only noise."""
 OTHER_SURFACE = 0.2
 """A difference between two photos that exposure alone does not make."""
-OTHER_CONTRAST, DARK = 0.12, 0.1
-"""The same beside an outline, as a share of the two colours' sum and of a floor for dark noise."""
+OTHER_HUE, OTHER_BRIGHTNESS = 0.06, 0.3
+"""The same beside an outline: in one primary's share of the colour, and as a share of the two brightnesses' sum."""
+DARK = 0.1
+"""Added to each primary, since dark pixels' hue is noise."""
 OUTLINE_REACH = 0.02
 """How far stereo swells an object, as a share of the long side."""
 PLAIN = 0.02
@@ -132,14 +134,17 @@ def _look_up(
         expected = seen[INVERSE_DEPTH] * depths[point]
         if seen[KNOWN] <= LEAST_KNOWN or abs(seen[KNOWN] - expected) >= f32(ROUGH_TOLERANCE) * expected:
             continue
-        difference = contrast = f32(0)
+        their_sum = seen[PHOTO] + seen[PHOTO + 1] + seen[PHOTO + 2] + f32(3 * DARK)
+        our_sum = colours[point, 0] + colours[point, 1] + colours[point, 2] + f32(3 * DARK)
+        difference, contrast = f32(0), abs(their_sum - our_sum) / (their_sum + our_sum) * f32(1 / OTHER_BRIGHTNESS)
         for plane in range(3):
             theirs, ours = seen[PHOTO + plane], colours[point, plane]
             difference += (theirs - ours) ** 2 * f32(1 / (3 * OTHER_SURFACE**2))
-            contrast = max(contrast, abs(theirs - ours) / (theirs + ours + f32(DARK)))
+            hue = abs((theirs + f32(DARK)) / their_sum - (ours + f32(DARK)) / our_sum)
+            contrast = max(contrast, hue * f32(1 / OTHER_HUE))
         # Stereo swells an object over what lies behind it, and far over a plain wall or sky. There, a view that sees
         # another colour has no vote. Elsewhere it has, so that highlights are outvoted.
-        doubt = plainness[point] * difference**2 + at_an_outline[point] * (contrast * f32(1 / OTHER_CONTRAST)) ** 6
+        doubt = plainness[point] * difference**2 + at_an_outline[point] * contrast**6
         votes[point] = np.sqrt(seen[CONFIDENCE]) / (f32(1) + doubt)
         for plane in range(PHOTO):
             opinion[plane, point] = seen[MAPS + plane]

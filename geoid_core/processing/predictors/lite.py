@@ -26,7 +26,7 @@ class Lite:
     """At 1, a network this small leaves coloured stains and is less accurate."""
 
     def __init__(self, weights: str | None, device: torch.device, steps: int | None, resolution: int | None) -> None:
-        path, steps = Path(weights or BUNDLED), steps or 24
+        path, steps = Path(weights or BUNDLED), steps or 12
         self.device, self.resolution = device, resolution or 256
         self.network = LiteNetwork()
         try:

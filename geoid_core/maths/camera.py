@@ -29,6 +29,11 @@ def transform(matrix: Matrix, points: Points) -> Points:
     return points @ affine[:3, :3].T + affine[:3, 3]
 
 
+def inverted(matrix: np.ndarray) -> np.ndarray:
+    """Even for a tiny matrix, NumPy's inverse wakes OpenBLAS's threads, which then spin on a core."""
+    return torch.tensor(matrix, dtype=torch.float64).inverse().contiguous().numpy()
+
+
 class Pose(NamedTuple):
     """A camera's, as tensors."""
 
@@ -71,8 +76,7 @@ class Camera:
 
     @cached_property
     def camera_from_world(self) -> Matrix:
-        # Not NumPy's inverse: even for so small a matrix it wakes OpenBLAS's threads, which then spin on a core.
-        return torch.tensor(self.world_from_camera, dtype=torch.float64).inverse().contiguous().numpy()
+        return inverted(self.world_from_camera)
 
     @property
     def intrinsics(self) -> Float[np.ndarray, "3 3"]:

@@ -45,7 +45,7 @@ class GeoidTrainerConfig(TrainerConfig):
     _target: type = field(default_factory=lambda: GeoidTrainer)
     pipeline: GeoidPipelineConfig = field(default_factory=GeoidPipelineConfig)
     max_num_iterations: int | None = None
-    """Default: 30,000 on a GPU, 4,000 on the CPU; for an interrupted run, the rest of its schedule."""
+    """Default: 30,000 on a GPU, 6,000 on the CPU; for an interrupted run, the rest of its schedule."""
     load_dir: Path | None = None
     """A run to go on from: its folder, or its nerfstudio_models."""
     load_checkpoint: Path | None = None

@@ -73,8 +73,12 @@ def choose_partners(neighbours: list[int], turn: int) -> list[int]:
     return near + far[turn % stride :: stride]
 
 
-def dense_consensus(view: Observation, others: Sequence[Opinion]) -> Targets:
-    known = view.geometry.confidence > 0
+def dense_consensus(view: Observation, others: Sequence[Opinion], turn: int | None = None) -> Targets:
+    """With a `turn`, only for the squares of one colour on a chessboard, which then count double."""
+    known, share = view.geometry.confidence > 0, 1.0
+    if turn is not None:
+        rows, columns = map(torch.arange, known.shape)
+        known, share = known & ((rows[:, None] + columns + turn) % 2 == 0), 0.5
     points = view.camera.local_points(view.geometry.depth)[known]
     colours = view.photo[:, known].T.contiguous().numpy()
     plainness = (1 / (1 + (detail(view.photo).abs().mean(0)[known] / PLAIN) ** 2)).numpy()
@@ -94,7 +98,7 @@ def dense_consensus(view: Observation, others: Sequence[Opinion]) -> Targets:
         _robust_mean(opinions.numpy(), votes.numpy(), planes.start, planes.stop, scale, mean.numpy())
     maps, weight = view.maps.clone(), torch.zeros_like(view.geometry.confidence)
     maps[:, known] = from_additive(mean)
-    weight[known] = view.geometry.confidence[known].sqrt() * (1 - 1 / votes.sum(0))
+    weight[known] = view.geometry.confidence[known].sqrt() * (1 - 1 / votes.sum(0)) / share
     return Targets(maps, weight[None])
 
 

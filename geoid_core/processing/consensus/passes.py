@@ -146,7 +146,8 @@ def _fusion_round(description: str, turn: int, prediction: Prediction, store: Ca
         partners = choose_partners(linked.neighbours[view], turn)
         opinions = [Opinion(linked.cameras[other], observed[other]["texels"]) for other in partners]
         own = _observed(linked, observed[view]["maps"], view)
-        change, trust = fusion.correct(own.maps, dense_consensus(own, opinions), own.photo)
+        # The correction is smoothed, so half of the pixels each turn are enough.
+        change, trust = fusion.correct(own.maps, dense_consensus(own, opinions, turn), own.photo)
         so_far = prediction.corrections[view].change if prediction.corrections else 0
         return {"change": (so_far + change).half(), "trust": trust.half()}
 

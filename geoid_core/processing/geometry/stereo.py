@@ -17,7 +17,7 @@ from geoid_core.imaging import (
     resize_nearest,
     size_of,
 )
-from geoid_core.maths.camera import Camera, through_lens
+from geoid_core.maths.camera import Camera, inverted, through_lens
 from geoid_core.processing.geometry import patchmatch
 from geoid_core.processing.geometry.depth import RawDepth
 
@@ -68,7 +68,7 @@ def _solve_level(
     warps = np.empty((len(sources), 14), np.float32)
     for warp, lens, camera, grey in zip(warps, lenses[1:], cameras[1:], greys[1:], strict=True):
         projection = lens @ camera.camera_from_world[:3]
-        warp[:12] = np.column_stack([projection[:, :3] @ np.linalg.inv(lenses[0]), projection[:, 3] / unit]).ravel()
+        warp[:12] = np.column_stack([projection[:, :3] @ inverted(lenses[0]), projection[:, 3] / unit]).ravel()
         warp[12:] = np.subtract(size_of(grey), 1)
 
     state, costs = planes.permute(1, 2, 0).contiguous(), torch.full(size[::-1], 9.0)

@@ -75,13 +75,13 @@ def test_vggt_leaves_the_gpu_empty(monkeypatch):
 def test_training_goes_from_one_device_to_the_other_and_back(orbit_dataset, tmp_path):
     counts = [len(geoid.train(orbit_dataset, tmp_path, 10, **SMALL).scene.gaussians)]
     with pretend_gpu():
-        stage = geoid.train(orbit_dataset, tmp_path, 110)
+        stage = geoid.train(orbit_dataset, tmp_path, 140)
         assert stage.scene.device == CUDA
         counts.append(len(stage.scene.gaussians))
         colours = stage.scene.gaussians.colours.cpu()
-    later = geoid.train(orbit_dataset, tmp_path, 115).scene.gaussians.colours
+    later = geoid.train(orbit_dataset, tmp_path, 145).scene.gaussians.colours
     assert counts[1] > counts[0] and 0 < (later - colours).abs().max() < 0.05
-    assert read_checkpoint(newest_checkpoint(tmp_path)).steps_done == 115
+    assert read_checkpoint(newest_checkpoint(tmp_path)).steps_done == 145
 
 
 def test_a_training_step_matches_the_cpus_and_never_waits(orbit_dataset):

@@ -93,6 +93,7 @@ class Panels(ViewerControl):
     def _welcome(self, client: Any) -> None:
         threads = self._desk.viewer.render_statemachines
         threads[client.client_id].running = False
+        threads[client.client_id].join()  # or its last frame would put back the outputs that ours leaves out
         threads[client.client_id] = RenderThread(self._desk.viewer, client, self._desk.notices)
         threads[client.client_id].start()
         _stand_at(client, self._scene().cameras[0])

@@ -87,6 +87,7 @@ def test_errors_name_no_flag_and_reach_other_processes():
     texts = [
         node.value
         for file in (ROOT / "geoid_core").rglob("*.py")
+        if file.stem not in ("gpu_support", "gsplat_build")  # these run nvidia-smi and nvcc
         for node in ast.walk(ast.parse(file.read_bytes()))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     ]

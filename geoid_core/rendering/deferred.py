@@ -19,8 +19,6 @@ from geoid_core.splat.gbuffer import GBuffer, draw
 
 SHADOW_SIDE = 800
 """Sun shadows are traced at no more than this many pixels along the long side."""
-DISC_SCATTER = 0.06
-"""The variance that the discs' normals may have on one smooth surface."""
 
 
 class Shaded(NamedTuple):
@@ -77,5 +75,5 @@ class DeferredShader:
 def _antialiased(gbuffer: GBuffer) -> Materials:
     """At an outline the normal swings from one surface's to another's, and would catch a highlight that neither has."""
     materials = gbuffer.materials
-    variance = (gbuffer.normal_variance - DISC_SCATTER).clamp(min=0)
+    variance = gbuffer.normal_variance * gbuffer.outlines
     return materials._replace(roughness=(materials.roughness**4 + 2 * variance + 1e-12).pow(0.25).clamp(max=1))

@@ -32,6 +32,8 @@ class Surface:
     VOXEL = 1 / 130
     REACH = 3.5
     """Both in units of the subject's distance."""
+    SWELL = 0.5
+    """In voxels. Soft discs lie a little inside the outline that they draw, so their shadows would be too small."""
     SMALLEST_COMPONENT = 0.005
     """Loose pieces below this share of the mesh are floaters, whose shadows would seem to come from nothing."""
 
@@ -42,14 +44,14 @@ class Surface:
         self.voxel = self.VOXEL * subject_distance
         mesh = fuse_surface(gaussians, spread_cameras(cameras, 400, 40), self.voxel, self.REACH * subject_distance)
         mesh = drop_small_components(mesh, int(self.SMALLEST_COMPONENT * len(mesh.triangles))).compute_vertex_normals()
-        self.vertices = torch.tensor(np.asarray(mesh.vertices)).float()
         self.vertex_normals = torch.tensor(np.asarray(mesh.vertex_normals)).float()
+        self.vertices = torch.tensor(np.asarray(mesh.vertices)).float() + self.SWELL * self.voxel * self.vertex_normals
         self.triangles = torch.tensor(np.asarray(mesh.triangles)).long()
         # The row of zeros is what a miss looks up.
         self.triangle_normals = F.pad(torch.tensor(np.asarray(mesh.triangle_normals)).float(), (0, 0, 0, 1))
         self._tracer = open3d.t.geometry.RaycastingScene()
         if mesh.has_triangles():
-            self._tracer.add_triangles(open3d.t.geometry.TriangleMesh.from_legacy(mesh))
+            self._tracer.add_triangles(self.vertices.numpy(), self.triangles.numpy().astype(np.uint32))
 
     def cast(self, origins: Float[Tensor, "*rays 3"], directions: Float[Tensor, "*rays 3"]) -> RayHits:
         import open3d

@@ -101,10 +101,10 @@ class GBuffer:
         """0 where there is no surface."""
         return torch.where(self.coverage[0] > SOLID, self.depth, 0)
 
-    @property
+    @cached_property
     def outlines(self) -> Mask:
         """Where depth breaks off. There, the blended position hangs between two surfaces."""
-        depth = self.solid_depth[None]
+        depth = self.solid_depth.detach()[None]
         step = F.max_pool2d(depth, 3, 1, 1) + F.max_pool2d(-depth, 3, 1, 1)
         return (step >= STEEPEST * depth / self.camera.fx)[0]
 

@@ -25,8 +25,8 @@ class Lite:
     temperature = 0.5
     """At 1, a network this small leaves coloured stains and is less accurate."""
 
-    def __init__(self, weights: str | None, device: torch.device, steps: int | None, resolution: int | None) -> None:
-        path, steps = Path(weights or BUNDLED), steps or 12
+    def __init__(self, weights: str | None, device: torch.device, steps: int, resolution: int | None) -> None:
+        path = Path(weights or BUNDLED)
         self.device, self.resolution = device, resolution or 256
         self.network = LiteNetwork()
         try:

@@ -34,7 +34,9 @@ def load_sampler(settings: Settings, device: torch.device, team: Team) -> Sample
 
 def load_model(settings: Settings, device: torch.device) -> DiffusionModel:
     if settings.predictor == "lite":
-        return Lite(settings.weights, device, settings.steps, settings.resolution)
+        # The paper's guidance moves a sample only a little in each step, so it needs more of them.
+        steps = settings.steps or (24 if settings.consistency == "paper" else 12)
+        return Lite(settings.weights, device, steps, settings.resolution)
     dtype = torch.float16 if device.type == "cuda" else torch.float32
     if settings.predictor == "rgbx":
         warn("RGB↔X is licensed for non-commercial research only.")

@@ -1,6 +1,6 @@
 """Which views are worth comparing, so that no stage compares all with all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -96,3 +96,9 @@ def points_seen(camera: Camera, tracks: Tracks, view: int) -> Float[Tensor, "see
 def _best(score: Float[Tensor, "views views"], each: int) -> Pairs:
     best = score.fill_diagonal_(-torch.inf).topk(min(each, len(score) - 1)).indices.tolist()
     return sorted({(min(a, b), max(a, b)) for a, others in enumerate(best) for b in others})
+
+
+def pairs_in_time(views: Iterable[int], count: int, reach: int) -> Pairs:
+    """Each of these with those taken shortly before and after it, of `count` in all."""
+    near = ((view, view + step) for view in views for step in range(-reach, reach + 1) if step)
+    return sorted({(min(pair), max(pair)) for pair in near if 0 <= pair[1] < count})

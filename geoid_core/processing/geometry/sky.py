@@ -60,9 +60,8 @@ class SkyFinder:
         is_textured = share_carried(votes.matching, 0.6) > self.textured_share
         is_open_above = np.bincount(regions[0], minlength=len(area)) > self.least_opening * size[0]
         is_plain = (area > self.least_plain_area * regions.size) & (share_carried(votes.identical, 0.7) > 0.5)
-        is_sky = (is_textured | is_open_above & is_plain & self._looks_like_sky(view, regions, area)) & (
-            area > self.least_area * regions.size
-        )
+        is_plain_sky = is_open_above & is_plain & self._looks_like_sky(view, regions, area)
+        is_sky = (is_textured | is_plain_sky) & (area > self.least_area * regions.size)
         is_sky[0] = False  # the label of all that is no candidate
         return torch.from_numpy(ndimage.binary_closing(is_sky[regions], iterations=3) | is_sky[regions]) & ~solid
 

@@ -15,14 +15,14 @@ from geoid_core.io import colmap_model
 from geoid_core.io.photos import Photo
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.tracks import Tracks
-from geoid_core.processing.geometry.pairs import Pairs, pairs_by_appearance, pairs_by_pose
+from geoid_core.processing.geometry.pairs import Pairs, pairs_by_appearance, pairs_by_pose, pairs_in_time
 from geoid_core.runtime.devices import own_device
 from geoid_core.runtime.files import atomic
 from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.progress import bar
 
 LONG_SIDE = 1280
-RETRY_PARTNERS = 10
+RETRY_REACH = 10
 RETRY_INLIERS = 15
 """Points that must agree on a camera at the second try. COLMAP asks for 30 at the first, and less exactly."""
 ROOM_FOR_A_BATCH = 50 * 2**20
@@ -119,15 +119,7 @@ class _Project:
         """A second try for the photos that are left out: more partners, guided matching, and fewer points asked for."""
         placed = {image_id - 1 for image_id in model.reg_image_ids()}
         rest = [view for view in range(len(self.photos)) if view not in placed]
-        pairs = sorted(
-            {
-                (min(view, other), max(view, other))
-                for view in rest
-                for other in sorted(range(len(self.photos)), key=lambda other: abs(other - view))[
-                    1 : RETRY_PARTNERS + 1
-                ]
-            }
-        )
+        pairs = pairs_in_time(rest, len(self.photos), RETRY_REACH)
         with self.colmap.Database.open(self.database) as database:
             for a, b in pairs:
                 database.delete_matches(a + 1, b + 1)

@@ -7,6 +7,7 @@ import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -113,7 +114,9 @@ class Cache:
             for view, arrays in enumerate(views):
                 files.append({name: Path(folder, f"{name}-{view}.npy") for name in arrays})
                 for name, file in files[-1].items():
-                    np.save(file, arrays[name].contiguous().numpy())
+                    # Written by Python, because NumPy's own error does not say that the disk is full.
+                    np.save(content := BytesIO(), arrays[name].contiguous().numpy())
+                    file.write_bytes(content.getbuffer())
 
             def mapped(view: int) -> Arrays:
                 return {name: torch.from_numpy(np.load(file, mmap_mode="c")) for name, file in files[view].items()}

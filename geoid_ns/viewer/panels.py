@@ -25,7 +25,7 @@ from geoid_ns.viewer.command_tabs import ExportTab, RenderTab
 from geoid_ns.viewer.edit_tab import EditTab
 from geoid_ns.viewer.host import host_tab, tab_group
 from geoid_ns.viewer.relight_tab import RelightTab
-from geoid_ns.viewer.render_thread import RenderThread
+from geoid_ns.viewer.render_thread import RenderThread, retire
 from geoid_ns.viewer.session import Session
 from geoid_ns.viewer.tab import Desk
 
@@ -92,8 +92,7 @@ class Panels(ViewerControl):
 
     def _welcome(self, client: Any) -> None:
         threads = self._desk.viewer.render_statemachines
-        threads[client.client_id].running = False
-        threads[client.client_id].join()  # or its last frame would put back the outputs that ours leaves out
+        retire(threads[client.client_id])
         threads[client.client_id] = RenderThread(self._desk.viewer, client, self._desk.notices)
         threads[client.client_id].start()
         _stand_at(client, self._scene().cameras[0])

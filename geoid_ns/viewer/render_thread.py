@@ -48,3 +48,9 @@ class RenderThread(RenderStateMachine):
         if self._failure:
             self._failure = None
             self._notices.clear(self.client)
+
+
+def retire(thread: Any) -> None:
+    """Ends the host's own thread. It may draw one more frame, which would offer the outputs that ours leaves out."""
+    thread.running = False
+    thread._send_output_to_viewer = lambda *_, **__: None

@@ -78,7 +78,10 @@ def assert_unfinished(capture):
         read_dataset(capture / "geoid")
 
 
-def test_ctrl_c_and_a_full_gpu_lose_one_view_each_and_changes_redo_only_what_follows(capture, expected, samples):
+def test_ctrl_c_and_a_full_gpu_lose_only_views_in_hand_and_changes_redo_only_what_follows(
+    capture, expected, samples, monkeypatch
+):
+    monkeypatch.setattr("geoid_core.runtime.workers.MOST_THREADS", 2)  # so three views are in hand at most
     samples.errors = {3: torch.OutOfMemoryError, 12: KeyboardInterrupt}
     with pytest.raises(GeoidError, match="resolution=72"):
         process(capture, settings=LITE)
@@ -86,7 +89,7 @@ def test_ctrl_c_and_a_full_gpu_lose_one_view_each_and_changes_redo_only_what_fol
         process(capture, settings=LITE)
     assert_unfinished(capture)
     assert contents(process(capture, settings=LITE).output) == expected
-    assert len(samples) == 2 * 8 + 2
+    assert len(samples) <= 2 * 8 + 2 * 3
 
     samples.clear()
     process(capture, settings=replace(LITE, predictor="maps", maps=str(capture / "maps"), consistency="none"))

@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from geoid_core.imaging import Mask, Plane
+import torch
+
+from geoid_core.imaging import Mask, Plane, Size, resize, resize_nearest
+
+ONE_SURFACE = 0.01
+"""A share of the depth."""
 
 
 class RawDepth(NamedTuple):
@@ -12,6 +17,12 @@ class RawDepth(NamedTuple):
     depth: Plane
     """z-depth in the dataset's units; 0 is unknown."""
     confidence: Plane
+
+    def resized(self, size: Size) -> "RawDepth":
+        """Interpolated along a surface, but not across an outline or into a hole."""
+        nearest, confidence = (resize_nearest(plane, size) for plane in self)
+        smooth = resize(self.depth[None], size)[0]
+        return RawDepth(torch.where((smooth - nearest).abs() < ONE_SURFACE * nearest, smooth, nearest), confidence)
 
 
 @dataclass(frozen=True)

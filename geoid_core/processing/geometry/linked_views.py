@@ -81,11 +81,12 @@ def link_views(
         raw = _stereo(cameras, thumbnails, tracks, cache)
     else:
         scale = _spread(cameras) / _spread([estimates[view].camera for view in views])
-        raw = PerView(
-            len(views),
-            lambda view: vggt.fit_to_points(estimates[views[view]].raw, cameras[view], tracks.points_in(view), scale),
-            key=(estimates.key, cameras, tracks),
-        )
+
+        def fitted(view: int) -> RawDepth:
+            depth = estimates[views[view]].raw.resized(size_of(thumbnails[view]))
+            return vggt.fit_to_points(depth, cameras[view], tracks.points_in(view), scale)
+
+        raw = PerView(len(views), fitted, key=(estimates.key, cameras, tracks))
     overlap = tracks if len(tracks.points) >= FEWEST_POINTS else _tracks_from_depth(cameras, raw)
     neighbours = rank_neighbours(cameras, overlap, best_degrees=6)
 

@@ -38,7 +38,7 @@ shots = [shoot(camera) for camera in arc(3, 20)]
 depth = stereo_depth([shot.photo for shot in shots], [shot.camera for shot in shots], 0.7).depth
 depth.numpy().tofile(sys.argv[1])
 """
-    environment, root = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, Path(__file__).parents[3]
+    environment, root = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, Path(__file__).parents[4]
     for run in ("first", "later"):
         subprocess.run([sys.executable, "-c", script, tmp_path / run], env=environment, cwd=root, check=True)
     first, later = (np.fromfile(tmp_path / run, np.float32) for run in ("first", "later"))

@@ -14,9 +14,11 @@ from scipy.spatial.transform import Rotation
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import resize, resize_nearest, size_of
 from geoid_core.processing.capture.sources import read_capture
+from geoid_core.processing.consensus.passes import Prediction, fuse
 from geoid_core.processing.geometry import vggt
 from geoid_core.processing.geometry.linked_views import link_views, vggt_estimates
 from geoid_core.runtime.cache import Cache
+from geoid_core.runtime.per_view import PerView
 from geoid_core.settings import Settings
 from tests.synthetic import arc, shoot, write_capture
 
@@ -98,6 +100,10 @@ def test_cameras_are_refined_or_kept_and_depth_fits_them(tmp_path, given):
     for view, shot in zip(scene.geometry, shots, strict=True):
         truth = resize_nearest(shot.depth, size_of(view.depth))
         assert ((view.depth / scale / truth - 1).abs() < 0.02)[truth > 0].float().mean() > 0.65
+
+    stained = [shot.maps * (0.7 if view == 3 else 1) for view, shot in enumerate(shots)]
+    fused = fuse(Prediction(scene, PerView(len(shots), stained.__getitem__)), cache).thumbnail(3)
+    assert (fused - shots[3].maps)[:3, shots[3].depth > 0].abs().median() < 0.04
 
 
 def test_a_field_of_view_of_zero_is_refused(capture):

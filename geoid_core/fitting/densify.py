@@ -15,7 +15,7 @@ SEEDED_SHARE = 0.3
 """Of the budget of Gaussians, what training starts with."""
 SUBJECT_RADIUS = 0.6
 """In the model's units. The cameras look at the middle, so further from it than this, detail counts less and less."""
-MANY_VIEWS = 16
+FEWEST_VIEWS = 16
 """With fewer, much of the scene is in only one or two."""
 LARGEST_RADIUS = 0.04
 """In the model's units, and beyond the cameras a share of the distance from the middle."""
@@ -48,7 +48,7 @@ class Densifier:
     @property
     def _has_heard_every_photo(self) -> bool:
         """Any run of two epochs' length holds a whole one."""
-        return self._views_seen >= 2 * self.view_count and self.view_count >= MANY_VIEWS
+        return self._views_seen >= 2 * self.view_count and self.view_count >= FEWEST_VIEWS
 
     @property
     def interval(self) -> int:

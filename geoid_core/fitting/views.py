@@ -22,7 +22,7 @@ from geoid_core.imaging import (
     sample,
 )
 from geoid_core.maths.camera import Camera
-from geoid_core.maths.depth import normals_from_points
+from geoid_core.maths.depth import normals_from_points, on_one_surface
 from geoid_core.maths.filters import smooth_along_edges
 from geoid_core.maths.materials import CHANNELS, NEUTRAL, Maps
 from geoid_core.maths.rotations import Similarity
@@ -168,8 +168,7 @@ def block_centres(size: Size, block: int) -> Float[Tensor, "rows columns 2"]:
 def _surface(planes: Planes, uv: Tensor, rays: Tensor, photo: Planes, downward: Mask, block: int) -> SurfaceTargets:
     inverse, confidence, sky = sample(planes, uv)
     nearest = sample(planes[:1], uv, "nearest")[0]
-    # Interpolating across an outline or into a hole would invent a surface.
-    known = (inverse - nearest).abs() < 0.01 * nearest
+    known = on_one_surface(inverse, nearest)
     depth = torch.where(known, 1 / inverse, 0)
     normals = normals_from_points(rays * depth[..., None]).permute(2, 0, 1)
     whole = F.max_pool2d((~known)[None].float(), 3, 1, 1) == 0

@@ -8,6 +8,14 @@ from torch import Tensor
 from geoid_core.imaging import Plane, sample
 from geoid_core.maths.camera import Camera, Points, Uv
 
+ONE_SURFACE = 0.01
+"""A share of the depth."""
+
+
+def on_one_surface(interpolated: Tensor, nearest: Tensor) -> Tensor:
+    """Of depths or their inverses. False across an outline or a hole, where interpolating would invent a surface."""
+    return (interpolated - nearest).abs() < ONE_SURFACE * nearest
+
 
 def reproject(points: Points, camera: Camera, depth: Plane) -> tuple[Uv, Float[Tensor, "*points"]]:
     """Where points fall in a view, and how far the surface there is behind them, as a share of their depth.

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import torch
 
 from geoid_core.imaging import Mask, Plane, Size, resize, resize_nearest
-
-ONE_SURFACE = 0.01
-"""A share of the depth."""
+from geoid_core.maths.depth import on_one_surface
 
 
 class RawDepth(NamedTuple):
@@ -22,7 +20,7 @@ class RawDepth(NamedTuple):
         """Interpolated along a surface, but not across an outline or into a hole."""
         nearest, confidence = (resize_nearest(plane, size) for plane in self)
         smooth = resize(self.depth[None], size)[0]
-        return RawDepth(torch.where((smooth - nearest).abs() < ONE_SURFACE * nearest, smooth, nearest), confidence)
+        return RawDepth(torch.where(on_one_surface(smooth, nearest), smooth, nearest), confidence)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,16 @@ def save(planes: torch.Tensor, file: Path, **options: int) -> None:
     to_pil(planes).save(file, **options)
 
 
+def as_sky(panorama: torch.Tensor, azimuth: float = 0) -> np.ndarray:
+    """Turned by that many degrees. The renderer's panoramas have −Y in the middle, and ours three quarters across."""
+    columns = round(panorama.shape[2] * (90 + azimuth) / 360)
+    return panorama.permute(1, 2, 0).roll(-columns, 1).contiguous().numpy()
+
+
+def in_sunlight(scene: Scene, azimuth: float, elevation: float) -> Scene:
+    return replace(scene, lamps=[], sky=as_sky(preset("sun", elevation), azimuth))
+
+
 def maps_of(view: Rendering, photo: torch.Tensor) -> torch.Tensor:
     maps = planes_of(view.materials / view.coverage[..., None].clip(1e-3))
     maps[:3] = torch.where(planes_of(view.coverage > 0), linear_to_srgb(maps[:3]), photo)
@@ -73,11 +83,24 @@ def write_test_views(scene: Scene, folder: Path, width: int, samples: int, expos
             save(picture, folder / kind / name)
     write_cameras(folder / "cameras.json", shots, names)
     for light in ("sun", "studio"):
-        # The renderer's panoramas have −Y in the middle, and ours three quarters across.
-        sky = preset(light).permute(1, 2, 0).roll(-256, 1).contiguous().numpy()
-        renderer = Renderer(replace(scene, lamps=[], sky=sky))
+        renderer = Renderer(replace(scene, lamps=[], sky=as_sky(preset(light))))
         for shot, name in zip(shots, names, strict=True):
             save(linear_to_srgb(planes_of(renderer.render(shot, samples).radiance)), folder / light / name)
+
+
+def write_capture(scene: Scene, folder: Path, views: int, width: int, samples: int, *, test_views: bool) -> None:
+    renderer, shots, exposure = Renderer(scene), orbit(views, width), 0.0
+    stems = [f"{index:02}" for index in range(len(shots))]
+    for shot, stem in zip(shots, stems, strict=True):
+        view = renderer.render(shot, samples)
+        exposure = exposure or 0.17 / np.sqrt(view.radiance[view.coverage > 0]).mean() ** 2
+        photo = linear_to_srgb(planes_of(view.radiance * exposure))
+        save(photo, folder / f"images/{stem}.jpg", quality=92)
+        for channel, planes in CHANNELS.items():
+            save(maps_of(view, photo)[planes], folder / f"reference/{channel}/{stem}.jpg", quality=90)
+    write_cameras(folder / "transforms.json", shots, [f"images/{stem}.jpg" for stem in stems])
+    if test_views:
+        write_test_views(scene, folder / "test", width, samples, exposure)
 
 
 def main() -> None:
@@ -86,6 +109,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, help="training uses those below 100,000")
     parser.add_argument("--assets", type=Path, help="a folder with textures/ and hdri/; without it, all is procedural")
     parser.add_argument("--closed", action="store_true", help="a room with lamps")
+    parser.add_argument("--sun", type=float, nargs=2, metavar=("AZIMUTH", "ELEVATION"), help="shoot in hard sunlight")
     parser.add_argument("--views", type=int, default=32)
     parser.add_argument("--width", type=int, default=400)
     parser.add_argument("--samples", type=int, default=25, help="per pixel; a square number")
@@ -95,18 +119,9 @@ def main() -> None:
     assets = Assets.load(args.assets) if args.assets else Assets()
     rng = np.random.default_rng(args.seed)
     scene = still_life() if args.seed is None else random_scene(rng, assets, closed=args.closed)
-    renderer, shots, exposure = Renderer(scene), orbit(args.views, args.width), 0.0
-    stems = [f"{index:02}" for index in range(len(shots))]
-    for shot, stem in zip(shots, stems, strict=True):
-        view = renderer.render(shot, args.samples)
-        exposure = exposure or 0.17 / np.sqrt(view.radiance[view.coverage > 0]).mean() ** 2
-        photo = linear_to_srgb(planes_of(view.radiance * exposure))
-        save(photo, args.output / f"images/{stem}.jpg", quality=92)
-        for channel, planes in CHANNELS.items():
-            save(maps_of(view, photo)[planes], args.output / f"reference/{channel}/{stem}.jpg", quality=90)
-    write_cameras(args.output / "transforms.json", shots, [f"images/{stem}.jpg" for stem in stems])
-    if args.test_views:
-        write_test_views(scene, args.output / "test", args.width, args.samples, exposure)
+    if args.sun:
+        scene = in_sunlight(scene, *args.sun)
+    write_capture(scene, args.output, args.views, args.width, args.samples, test_views=args.test_views)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Images as tensors: planes first, values in 0..1, positions as `uv` in 0..1 from the top-left corner."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 import torch
@@ -88,9 +89,19 @@ def sample(image: Planes, uv: Float[Tensor, "*points 2"], mode: str = "bilinear"
 
 
 def box_mean(image: Planes, radius: int) -> Planes:
-    side = 2 * radius + 1
-    padded = F.pad(image[None], (radius,) * 4, "replicate")[0]
-    return padded.unfold(1, side, 1).sum(-1).unfold(2, side, 1).sum(-1) / side**2
+    return _over_boxes(torch.add, image, radius) / (2 * radius + 1) ** 2
+
+
+def box_max(image: Planes, radius: int) -> Planes:
+    return _over_boxes(torch.maximum, image, radius)
+
+
+def _over_boxes(combine: Callable[[Tensor, Tensor], Tensor], image: Planes, radius: int) -> Planes:
+    """From shifted copies, which is several times faster than torch's pooling."""
+    result = F.pad(image[None], (radius,) * 4, "replicate")[0]
+    for dim in (1, 2):
+        result = reduce(combine, (result.narrow(dim, shift, image.shape[dim]) for shift in range(2 * radius + 1)))
+    return result
 
 
 def from_pil(image: Image.Image, size: Size | None = None) -> Planes:

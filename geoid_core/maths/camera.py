@@ -65,6 +65,8 @@ class Camera:
     """k1, k2, p1, p2, k3."""
     in_model_frame: bool = False
     """Whether its world is a scene's model frame. Otherwise it is the dataset's."""
+    is_panoramic: bool = False
+    """Whether it takes an equirectangular picture of all directions, with forward in the middle, and has no lens."""
 
     @property
     def size(self) -> Size:

@@ -33,9 +33,9 @@ def visibility(cos_light: Tensor, cos_view: Tensor, alpha: Tensor) -> Tensor:
     return 0.5 / (cos_light * (a2 + (1 - a2) * cos_view**2).sqrt() + cos_view * (a2 + (1 - a2) * cos_light**2).sqrt())
 
 
-def prefilter_kernel(cosine: Tensor, roughness: float) -> Tensor:
+def prefilter_kernel(cosine: Tensor, roughness: Tensor | float) -> Tensor:
     """The lobe seen head-on, by the cosine of the angle to its axis. At roughness 1 it is the cosine lobe."""
-    return distribution(((1 + cosine) / 2).clamp(0, 1).sqrt(), max(roughness**2, 1e-3)) * cosine.clamp(min=0)
+    return distribution(((1 + cosine) / 2).clamp(0, 1).sqrt(), roughness**2 + 1e-4) * cosine.clamp(min=0)
 
 
 def lobe(cos_view: Tensor, roughness: Tensor) -> Lobe:

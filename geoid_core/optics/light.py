@@ -1,7 +1,7 @@
-"""An environment map made ready for shading, once: its suns apart, and the rest blurred for every roughness."""
+"""A light made ready for shading, once: its suns and lamps apart, and the sky blurred for every roughness."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from geoid_core.maths.colour import luminance
 from geoid_core.maths.constants import constant
 from geoid_core.maths.panorama import look_along, texel_directions, texel_solid_angles, to_uv
 from geoid_core.maths.sphere import sphere_directions
-from geoid_core.optics.emitter import DistantEmitter, Vectors
+from geoid_core.optics.emitter import DistantEmitter, Emitter, Vectors, dot
 from geoid_core.optics.ggx import prefilter_kernel
 
 LEVELS = 9
@@ -44,31 +44,45 @@ class Light:
     """The sky without the suns; then the softboxes' part of that."""
     suns_in_map: list[DistantEmitter]
     softboxes_in_map: list[DistantEmitter]
-    map_from_scene: Float[Tensor, "3 3"]
+    map_from_scene: Float[np.ndarray, "3 3"] = field(default_factory=lambda: np.eye(3))
+    lamps: tuple[Emitter, ...] = ()
+    """In the scene's frame."""
+    sky_is_dark: bool = False
+    is_captured: bool = False
+    """Whether it is the light of the photos. That lit a room's walls, where a new sky shines through them."""
 
     @staticmethod
     def from_map(radiance: Rgb, device: torch.device) -> "Light":
         sky, suns = _take_out(resize(radiance, SIZE), *SUNS)
         rest, softboxes = _take_out(sky, *SOFTBOXES)
-        suns, softboxes = ([source.to(device) for source in kind] for kind in (suns, softboxes))
         both = torch.cat([sky, sky - rest])
         levels = [both] + [resize(_convolve(both, level / (LEVELS - 1)), SIZE) for level in range(1, LEVELS)]
-        return Light(
-            radiance.to(device), torch.stack(levels, 1).to(device), suns, softboxes, torch.eye(3, device=device)
-        )
+        return Light(radiance.to(device), torch.stack(levels, 1).to(device), suns, softboxes)
+
+    @staticmethod
+    def darkness(device: torch.device) -> "Light":
+        black = torch.zeros(6, LEVELS, 1, 2, device=device)
+        return Light(black[:3, 0], black, [], [], sky_is_dark=True)
 
     def turned(self, map_from_scene: Float[np.ndarray, "3 3"]) -> "Light":
-        return replace(self, map_from_scene=constant(map_from_scene, self.radiance))
+        """From its first position. It takes its own lamps with it."""
+        lamps = tuple(lamp.turned(map_from_scene.T) for lamp in self.lamps)
+        return replace(self, map_from_scene=map_from_scene, lamps=lamps)
 
     @property
     def suns(self) -> list[DistantEmitter]:
         """Small and bright. They need sharp shadows and exact highlights, which no blurred map can give."""
-        return list(map(self._in_scene, self.suns_in_map))
+        return [sun.turned(self.map_from_scene.T) for sun in self.suns_in_map]
+
+    @property
+    def emitters(self) -> list[Emitter]:
+        """All that casts a sharp shadow."""
+        return [*self.suns, *self.lamps]
 
     @property
     def softboxes(self) -> list[DistantEmitter]:
         """Broad and bright. They stay in the map, but on rough surfaces a round lobe misplaces their highlights."""
-        return list(map(self._in_scene, self.softboxes_in_map))
+        return [softbox.turned(self.map_from_scene.T) for softbox in self.softboxes_in_map]
 
     def backdrop(self, directions: Vectors) -> Vectors:
         return look_along(self.radiance, self._in_map(directions))
@@ -94,15 +108,13 @@ class Light:
         unturned = self.turned(np.eye(3))
         lit = unturned.blurred(normals, 1.0)
         for sun in unturned.suns:
-            lit += sun.irradiance[:, None] * (sun.direction @ normals).clamp(min=0) / math.pi
+            incident = sun.incident(normals)
+            lit += incident.irradiance * dot(incident.direction, normals).clamp(min=0) / math.pi
         brightest = float(luminance(lit).quantile(0.9))
         return math.log2(1.1 / brightest) if brightest > 0 else 0.0
 
-    def _in_scene(self, source: DistantEmitter) -> DistantEmitter:
-        return replace(source, direction=source.direction @ self.map_from_scene)
-
     def _in_map(self, directions: Vectors) -> Float[Tensor, "*points 3"]:
-        return (self.map_from_scene @ directions.flatten(1)).view_as(directions).movedim(0, -1)
+        return (constant(self.map_from_scene, directions) @ directions.flatten(1)).view_as(directions).movedim(0, -1)
 
 
 def _take_out(panorama: Rgb, most: int, cone_radius: float, least_share: float) -> tuple[Rgb, list[DistantEmitter]]:
@@ -120,7 +132,8 @@ def _take_out(panorama: Rgb, most: int, cone_radius: float, least_share: float) 
             break
         mean = power @ F.normalize(directions[cone].double()) / power.sum()
         radius = 2 * math.sqrt(max(1 - float(mean.norm()), 0))  # of the even disc whose mean is as long
-        sources.append(DistantEmitter(F.normalize(mean, dim=0).float(), excess @ areas[cone], max(radius, 0.005)))
+        direction, irradiance = F.normalize(mean, dim=0).tolist(), (excess @ areas[cone]).tolist()
+        sources.append(DistantEmitter(tuple(direction), tuple(irradiance), max(radius, 0.005)))
         rest[:, cone] = rest[:, cone].minimum(around)
     return rest, sources
 

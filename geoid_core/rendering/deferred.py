@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import torch
 
-from geoid_core.imaging import Planes, Rgb, enlarge_rows, fitted_in
+from geoid_core.imaging import Plane, Rgb, box_mean
 from geoid_core.maths.camera import Camera
-from geoid_core.maths.materials import Materials
+from geoid_core.maths.colour import srgb_to_linear
 from geoid_core.optics.bsdf import Bsdf
+from geoid_core.optics.emitter import Emitter, Incident, dot
 from geoid_core.optics.light import Light
 from geoid_core.rendering.probes import LitProbes, Surroundings
-from geoid_core.rendering.shade import shade
-from geoid_core.rendering.shadows import shadow_map
-from geoid_core.scene.surface import Surface
+from geoid_core.rendering.shade import Unshadowed, shade
+from geoid_core.rendering.shadows import Shadows
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import GBuffer, draw
 
-SHADOW_SIDE = 800
-"""Sun shadows are traced at no more than this many pixels along the long side."""
+OUTLINE_WIDTH = 3
+"""In pixels."""
 
 
 class Shaded(NamedTuple):
@@ -29,7 +29,7 @@ class Shaded(NamedTuple):
 class DeferredShader:
     """For one camera, whose picture may be shaded whole or strip by strip.
 
-    Gradients reach the Gaussians and the light. Which rays are blocked is held fixed.
+    Gradients reach the Gaussians and the sky. Which rays are blocked is held fixed.
     """
 
     def __init__(self, gaussians: Gaussians, camera: Camera, light: Light, probes: LitProbes | None = None) -> None:
@@ -38,20 +38,16 @@ class DeferredShader:
         self._camera = camera
         self._light = light
         self._probes = probes
-        self._shadow_maps: Planes | None = None
 
     def shade(self, rows: slice = slice(None)) -> Shaded:
         gbuffer = draw(self._gaussians, self._camera, self._features, rows)
-        # The G-buffer keeps what it works out, so these come before the shadows, which take no gradients.
-        to_eye = -gbuffer.rays * gbuffer.rays.square().sum(0).rsqrt()
-        bsdf, positions = Bsdf(_antialiased(gbuffer), gbuffer.normals, to_eye), gbuffer.positions
-        surroundings = sun_shares = None
+        surroundings = unshadowed = None
         if self._probes:
             surroundings = Surroundings.unpack(gbuffer.colour / gbuffer.coverage.clamp(min=1e-6))
-        if self._probes and self._light.suns:
-            shadows = self._shadows(self._probes.probes.surface, gbuffer)
-            sun_shares = enlarge_rows(shadows, self._camera.size, rows).unbind()
-        return Shaded(gbuffer, shade(bsdf, positions, self._light, surroundings, sun_shares))
+            unshadowed = unshadowed_pixels(self._probes.probes.shadows, gbuffer)
+        response = shade(bsdf_of(gbuffer), gbuffer.positions, self._light, surroundings, unshadowed)
+        albedo, _, metallicity = gbuffer.materials
+        return Shaded(gbuffer, response.radiance(srgb_to_linear(albedo), metallicity))
 
     @cached_property
     def _features(self) -> torch.Tensor:
@@ -60,20 +56,22 @@ class DeferredShader:
             return self._gaussians.colours[:, :0]
         return self._probes.surroundings(self._gaussians, self._camera.pose(self._gaussians.means).position)
 
-    @torch.no_grad()
-    def _shadows(self, surface: Surface, at_hand: GBuffer) -> Planes:
-        """One plane a sun, for the whole picture."""
-        if self._shadow_maps is None:
-            small = self._camera.resized(fitted_in(self._camera.size, SHADOW_SIDE))
-            whole = (
-                at_hand if at_hand.camera.size == small.size else draw(self._gaussians, small, self._features[:, :0])
-            )
-            self._shadow_maps = torch.stack([shadow_map(surface, whole, sun) for sun in self._light.suns])
-        return self._shadow_maps
 
-
-def _antialiased(gbuffer: GBuffer) -> Materials:
+def bsdf_of(gbuffer: GBuffer) -> Bsdf:
     """At an outline the normal swings from one surface's to another's, and would catch a highlight that neither has."""
-    materials = gbuffer.materials
     variance = gbuffer.normal_variance * gbuffer.outlines
-    return materials._replace(roughness=(materials.roughness**4 + 2 * variance + 1e-12).pow(0.25).clamp(max=1))
+    roughness = (gbuffer.materials.roughness[0].square().square() + 2 * variance + 1e-12).sqrt().sqrt().clamp(max=1)
+    return Bsdf(roughness, gbuffer.normals, -gbuffer.rays * dot(gbuffer.rays, gbuffer.rays).rsqrt())
+
+
+def unshadowed_pixels(shadows: Shadows, gbuffer: GBuffer) -> Unshadowed:
+    """A point on an outline hangs in mid-air, and would draw a lit rim between two shadows. Neighbours speak for it."""
+    positions, normals, outlines = gbuffer.positions, gbuffer.surface_normals, gbuffer.outlines
+    trust = torch.where(outlines, 1e-3, 1.0)[None]
+    trust_around = box_mean(trust, OUTLINE_WIDTH)
+
+    def unshadowed(emitter: Emitter, incident: Incident) -> Plane:
+        shares = shadows.unshadowed(emitter, positions, normals, incident)
+        return torch.where(outlines, (box_mean(shares * trust, OUTLINE_WIDTH) / trust_around)[0], shares)
+
+    return unshadowed

@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass
 
-import torch
-
 from geoid_core.editing.look import Lighting, Tone
 from geoid_core.imaging import Planes, Rgb
-from geoid_core.maths.colour import linear_to_srgb, soft_shoulder
+from geoid_core.maths.colour import (
+    linear_to_srgb,
+    pbr_neutral,
+    soft_shoulder,
+    srgb_to_linear,
+    temperature_colour,
+    with_shoulder,
+)
+from geoid_core.optics.emitter import Triple, column
 
 CLEAR_BELOW, SOLID_ABOVE = 0.15, 0.7
 """Coverages. A surface that is a little see-through would let a bright sky shine through it."""
@@ -14,20 +20,34 @@ CLEAR_BELOW, SOLID_ABOVE = 0.15, 0.7
 
 @dataclass(frozen=True)
 class Film:
-    exposure: float
-    """In stops."""
+    gains: Triple
+    """Exposure and white balance."""
     tone: Tone
+    shoulder: float = 0
+    """Of the camera that took the photos. It is the plain tone curve under their own light."""
+    is_linear: bool = False
+    """Whether pixels are radiance times the gains, with no curve and no limit."""
 
     @staticmethod
-    def of(lighting: Lighting, auto_exposure: float) -> "Film":
-        return Film(lighting.exposure + (auto_exposure if lighting.auto_exposure else 0), lighting.tone)
+    def of(lighting: Lighting, auto_exposure: float, shoulder: float = 0, *, is_linear: bool = False) -> "Film":
+        stops = lighting.exposure + (auto_exposure if lighting.auto_exposure else 0)
+        gains = 2**stops / temperature_colour(lighting.white_balance)
+        return Film(tuple(gains.tolist()), lighting.tone, shoulder, is_linear)
 
-    def tone_map(self, radiance: Rgb) -> Rgb:
-        """Linear radiance to sRGB."""
-        exposed = radiance * 2**self.exposure
-        return linear_to_srgb(soft_shoulder(exposed) if self.tone == "filmic" else exposed)
+    def develop(self, radiance: Rgb) -> Rgb:
+        exposed = radiance * column(self.gains, radiance)
+        if self.is_linear:
+            return exposed
+        if self.tone == "filmic":
+            return linear_to_srgb(soft_shoulder(exposed))
+        if self.tone == "neutral":
+            return linear_to_srgb(pbr_neutral(exposed))
+        return linear_to_srgb(with_shoulder(exposed, self.shoulder) if self.shoulder else exposed)
 
-    def composite(self, radiance: Rgb, coverage: Planes, backdrop: Rgb) -> Rgb:
-        """The tone-mapped surface over a backdrop in sRGB."""
-        alpha = ((coverage - CLEAR_BELOW) / (SOLID_ABOVE - CLEAR_BELOW)).clamp(0, 1)
-        return torch.lerp(backdrop, self.tone_map(radiance), alpha)
+    def copy(self, srgb: Rgb) -> Rgb:
+        """The pixels of a finished picture, such as the captured one."""
+        return srgb_to_linear(srgb) if self.is_linear else srgb
+
+
+def opacity_of(coverage: Planes) -> Planes:
+    return ((coverage - CLEAR_BELOW) / (SOLID_ABOVE - CLEAR_BELOW)).clamp(0, 1)

@@ -6,21 +6,23 @@ Each Gaussian reads from the probes nearest to it.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 from torch import Tensor
 
 from geoid_core.maths.colour import srgb_to_linear
+from geoid_core.maths.constants import constant
 from geoid_core.maths.rotations import z_axis
 from geoid_core.maths.sphere import sphere_directions
 from geoid_core.maths.voxels import contracted, voxel_ids
+from geoid_core.optics.emitter import Emitter, dot
 from geoid_core.optics.light import Light
-from geoid_core.rendering.shadows import past_a_blocker, transmittance
+from geoid_core.rendering.shadows import Shadows
 from geoid_core.runtime.progress import reported
 from geoid_core.scene.surface import Surface
 from geoid_core.splat.gaussians import Gaussians
@@ -30,9 +32,11 @@ DIRECTIONS, CELLS = 384, 40
 MOST_PROBES = 30_000
 NEAREST = 4
 """How many probes a Gaussian blends."""
+REACH = 40
+"""In voxels. A Gaussian further than this from every probe begins to be lit as if it stood alone."""
 BOUNCES = 3
-BELOW_THE_HORIZON = -0.1
-"""The height of a direction under which blockers never fade: light does not come up through the ground."""
+UNSEEN_ALBEDO = 0.3
+"""The underside of a table is not as bright as its top. It is taken to send back this much of the probe's own light."""
 SKY_BLUR = 0.25
 """The roughness whose lobe is as wide as the gaps between the directions."""
 
@@ -44,17 +48,17 @@ class Placement(NamedTuple):
 
 
 class Visibility(NamedTuple):
-    """What each probe sees."""
+    """What each probe sees. The sky shines through what casts no shadow, but that still bounces light."""
 
-    cosines: Float[Tensor, "probes directions"]
-    """Each direction's share of the irradiance, were nothing in the way."""
     open_cosines: Float[Tensor, "probes directions"]
-    """The same, less what is blocked."""
+    """Each direction's share of the irradiance, or 0 where it is blocked."""
     seen: Int[Tensor, "probes cells"]
     """The probe that a cell looks at."""
     form_factors: Float[Tensor, "probes cells"]
     blocked: Float[Tensor, "probes cells"]
-    """The share of a cell's directions above the horizon that meet a surface."""
+    """The share of a cell's directions above the horizon that meet a caster."""
+    met: Float[Tensor, "probes cells"]
+    """The share that meet any surface."""
     log_cell_size: Float[Tensor, "probes cells"]
     """The logarithm of the number of those directions."""
 
@@ -67,50 +71,76 @@ class Blend(NamedTuple):
 
 
 class Probes:
-    def __init__(self, surface: Surface, gaussians: Gaussians, up: Float[np.ndarray, "3"]) -> None:
+    def __init__(self, surface: Surface, gaussians: Gaussians, casts_shadow: Bool[Tensor, "splats"]) -> None:
         device, placement = gaussians.means.device, _place(surface)
+        means, axes = gaussians.means.detach().cpu(), z_axis(gaussians.quats.detach()).cpu()
         self.surface = surface
+        self.shadows = Shadows(gaussians.where(casts_shadow))
         self.points = placement.points.to(device)
         self.normals = placement.normals.to(device)
         self.directions = sphere_directions(DIRECTIONS).to(device)
         self.cells = sphere_directions(CELLS).to(device)
-        self.visibility = Visibility(*(part.to(device) for part in _trace(surface, placement, up)))
+        self.splat_of_probe = torch.from_numpy(KDTree(means).query(placement.points, workers=-1)[1]).to(device)
+        self.casts_shadow = casts_shadow[self.splat_of_probe]
+        self.visibility = Visibility(*(part.to(device) for part in _trace(surface, placement, self.casts_shadow.cpu())))
 
         # Probes must face the same way as well as be near, or the two sides of a board would share their light.
-        means, axes = gaussians.means.detach().cpu(), z_axis(gaussians.quats.detach()).cpu()
-        turn_cost = 2 * surface.voxel
-        tree = KDTree(torch.cat([placement.points, turn_cost * placement.normals], 1))
+        self._turn_cost = 2 * surface.voxel
+        self._tree = KDTree(torch.cat([placement.points, self._turn_cost * placement.normals], 1))
+        self.front, self.back = self.blend(means, axes), self.blend(means, -axes)
+
+    def blend(self, points: Float[Tensor, "points 3"], normals: Float[Tensor, "points 3"]) -> Blend:
+        """The weights fade out beyond the mesh, where nothing is known to be in the way."""
         ranks = [min(rank, len(self.points)) for rank in range(1, NEAREST + 1)]
-
-        def blend(facing: Tensor) -> Blend:
-            apart, nearest = tree.query(torch.cat([means, turn_cost * facing], 1), ranks, eps=0.5, workers=-1)
-            closeness = 1 / (torch.from_numpy(apart).float() + surface.voxel) ** 2
-            return Blend(torch.from_numpy(nearest).to(device), F.normalize(closeness, p=1).to(device))
-
-        self.front, self.back = blend(axes), blend(-axes)
-        self.splat_of_probe = torch.from_numpy(KDTree(means).query(placement.points, workers=-1)[1]).to(device)
+        keys = torch.cat([points, self._turn_cost * normals], 1).cpu()
+        apart, nearest = map(torch.from_numpy, self._tree.query(keys, ranks, eps=0.5, workers=-1))
+        voxels = apart.float() / self.surface.voxel
+        weights = F.normalize(1 / (voxels + 1) ** 2, p=1) * (2 - voxels[:, :1] / REACH).clamp(0, 1)
+        return Blend(nearest.to(self.points.device), weights.to(self.points.device))
 
     def lit_by(self, light: Light, gaussians: Gaussians) -> "LitProbes":
         """`gaussians` are those that the probes were made for, with any materials."""
-        visibility = self.visibility
-        sky = light.blurred(self.directions.T, SKY_BLUR).T
-        direct = visibility.open_cosines @ sky
-        sky_share = (direct + 1e-20) / (visibility.cosines @ sky + 1e-20)
-        for sun in light.suns:
-            incident = sun.incident(self.points.T)
-            towards = incident.direction.T
-            arriving = transmittance(self.surface, self.points, self.normals, towards, incident.distance)
-            cosine = (self.normals * towards).sum(1).clamp(min=0)
-            direct = direct + (cosine * arriving)[:, None] * incident.irradiance.T / math.pi
+        direct, sky_share = self.sky_light(light)
+        direct = sum(map(self._emitted, light.suns), direct)
+        if not light.is_captured:
+            direct = direct * self.casts_shadow[:, None]  # a wall that lets the sky in must not also reflect it
+        direct = sum(map(self._emitted, light.lamps), direct)
 
         albedo = srgb_to_linear(gaussians.material.albedo[self.splat_of_probe])
-        bounce = torch.zeros_like(direct)
-        for _ in range(BOUNCES):
-            radiance = albedo * (direct + bounce)
-            bounce = F.embedding_bag(visibility.seen, radiance, per_sample_weights=visibility.form_factors, mode="sum")
-        return LitProbes(
-            self, sky_share, bounce, F.embedding(visibility.seen, radiance) * visibility.blocked[..., None]
+        radiance = albedo * direct
+        for _ in range(BOUNCES - 1):
+            radiance = albedo * (direct + self._gathered(radiance))
+        return self.radiating(radiance, sky_share)
+
+    def sky_light(self, light: Light) -> tuple[Float[Tensor, "probes 3"], Float[Tensor, "probes 3"]]:
+        """Irradiance / π from the sky, and its share of what there would be in the open."""
+        if light.sky_is_dark:
+            return torch.zeros_like(self.points), torch.ones_like(self.points)
+        sky = light.blurred(self.directions.T, SKY_BLUR).T
+        direct = self.visibility.open_cosines @ sky
+        return direct, (direct + 1e-20) / (self._cosines @ sky + 1e-20)
+
+    def radiating(self, radiance: Float[Tensor, "probes 3"], sky_share: Float[Tensor, "probes 3"]) -> "LitProbes":
+        """With the surface at each probe this bright."""
+        cell_radiance = F.embedding(self.visibility.seen, radiance) * self.visibility.met[..., None]
+        return LitProbes(self, sky_share, self._gathered(radiance), cell_radiance)
+
+    @cached_property
+    def _cosines(self) -> Float[Tensor, "probes directions"]:
+        return cosine_weights(self.normals, self.directions)
+
+    def _gathered(self, radiance: Float[Tensor, "probes 3"]) -> Float[Tensor, "probes 3"]:
+        seen, form_factors = self.visibility.seen, self.visibility.form_factors
+        return F.embedding_bag(seen, radiance, per_sample_weights=form_factors, mode="sum")
+
+    def _emitted(self, emitter: Emitter) -> Float[Tensor, "probes 3"]:
+        """Irradiance / π."""
+        points, normals = self.points.T.contiguous(), self.normals.T.contiguous()
+        incident = emitter.incident(points)
+        share = dot(normals, incident.direction).clamp(min=0) * self.shadows.unshadowed(
+            emitter, points, normals, incident
         )
+        return (incident.irradiance * share).T / math.pi
 
 
 class Surroundings(NamedTuple):
@@ -130,6 +160,9 @@ class Surroundings(NamedTuple):
         return Surroundings(*planes.split([3, 3, 1, 3]))
 
 
+IN_THE_OPEN = (1, 1, 1, 0, 0, 0, 1, 0, 0, 0)
+
+
 @dataclass(frozen=True)
 class LitProbes:
     """The probes under one light."""
@@ -138,7 +171,7 @@ class LitProbes:
     sky_share: Float[Tensor, "probes 3"]
     bounce: Float[Tensor, "probes 3"]
     cell_radiance: Float[Tensor, "probes cells 3"]
-    """Of the surface that each cell sees, times how much of the cell is blocked."""
+    """Of the surface that each cell sees, times how much of the cell it fills."""
 
     def surroundings(self, gaussians: Gaussians, eye: Float[Tensor, "3"]) -> Float[Tensor, "splats 10"]:
         """`Surroundings`, packed for the rasteriser, on the side of each Gaussian that faces the eye."""
@@ -154,7 +187,8 @@ class LitProbes:
         shows_front = (z_axis(gaussians.quats) * (eye - gaussians.means)).sum(1, keepdim=True) > 0
         nearest = torch.where(shows_front, probes.front.probes, probes.back.probes)
         weights = torch.where(shows_front, probes.front.weights, probes.back.weights)
-        return F.embedding_bag(nearest, packed, per_sample_weights=weights, mode="sum")
+        in_the_open = constant(IN_THE_OPEN, packed)
+        return in_the_open + F.embedding_bag(nearest, packed - in_the_open, per_sample_weights=weights, mode="sum")
 
 
 def _place(surface: Surface) -> Placement:
@@ -174,30 +208,35 @@ def _place(surface: Surface) -> Placement:
     return Placement(surface.vertices[chosen], F.normalize(mean_normals), probe[surface.triangles[:, 0]])
 
 
-def _trace(surface: Surface, placement: Placement, up: Float[np.ndarray, "3"]) -> Visibility:
+def cosine_weights(normals: Float[Tensor, "points 3"], directions: Tensor) -> Float[Tensor, "points directions"]:
+    """Each direction's share of the irradiance from an even sky."""
+    return F.normalize((normals @ directions.T).clamp_(min=0), p=1)
+
+
+def _trace(surface: Surface, placement: Placement, casts_shadow: Bool[Tensor, "probes"]) -> Visibility:
     directions = sphere_directions(DIRECTIONS)
     cell_of = (directions @ sphere_directions(CELLS).T).argmax(1)
-    looks_down = directions @ torch.tensor(up).float() < BELOW_THE_HORIZON
-    cosines = (placement.normals @ directions.T).clamp(min=0)
-    cosines /= cosines.sum(1, keepdim=True)
+    cosines = cosine_weights(placement.normals, directions).T.contiguous()
     origins = placement.points + 0.5 * surface.voxel * placement.normals
 
-    blocked = torch.zeros_like(cosines)
-    seen = torch.zeros(len(origins), CELLS, dtype=torch.long)
+    met, blocked = torch.zeros(2, *cosines.shape)
+    seen = torch.zeros(CELLS, len(origins), dtype=torch.long)
     for index in reported(range(DIRECTIONS), "Tracing shadows and bounced light"):
-        facing = (cosines[:, index] > 0).nonzero()[:, 0]
-        distance, triangle = surface.cast(origins[facing], directions[index])
-        share = distance.isfinite().float() if looks_down[index] else 1 - past_a_blocker(surface, distance)
-        blocked[facing, index] = share
-        seen[facing[share > 0], cell_of[index]] = placement.probe_of_triangle[triangle[share > 0].long()]
+        facing = (cosines[index] > 0).nonzero()[:, 0]
+        triangle = surface.cast(origins[facing], directions[index]).triangle
+        hitting, other = facing[triangle >= 0], placement.probe_of_triangle[triangle[triangle >= 0].long()]
+        is_from_behind = placement.normals[other] @ directions[index] > 0.2
+        met[index, hitting] = torch.where(is_from_behind, UNSEEN_ALBEDO, 1)
+        blocked[index, hitting] = casts_shadow[other].float()
+        seen[cell_of[index], hitting] = torch.where(is_from_behind, hitting, other)
 
     in_cell = F.one_hot(cell_of, CELLS).float()
-    cell_size = (cosines > 0).float() @ in_cell
+    cell_size = (cosines > 0).float().T @ in_cell
     return Visibility(
-        cosines=cosines,
-        open_cosines=cosines * (1 - blocked),
-        seen=seen,
-        form_factors=(cosines * blocked) @ in_cell,
-        blocked=blocked @ in_cell / cell_size.clamp(min=1),
+        open_cosines=(cosines * (1 - blocked)).T.contiguous(),
+        seen=seen.T.contiguous(),
+        form_factors=(cosines * met).T @ in_cell,
+        blocked=blocked.T @ in_cell / cell_size.clamp(min=1),
+        met=met.T @ in_cell / cell_size.clamp(min=1),
         log_cell_size=(cell_size + 1e-9).log(),
     )

@@ -1,4 +1,4 @@
-"""Remembers the latest result of a costly step."""
+"""Remembers the latest results of a costly step."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -9,10 +9,11 @@ T = TypeVar("T")
 class Latest(Generic[T]):
     """Not `lru_cache`: on a method, its reference cycle would keep every snapshot of a scene in GPU memory."""
 
-    def __init__(self) -> None:
-        self._kept: tuple[object, T] | None = None
+    def __init__(self, kept: int = 1) -> None:
+        self._most = kept
+        self._kept: list[tuple[object, T]] = []
 
     def get(self, key: object, compute: Callable[[], T]) -> T:
-        if self._kept is None or self._kept[0] != key:
-            self._kept = key, compute()
-        return self._kept[1]
+        entry = next((entry for entry in self._kept if entry[0] == key), None) or (key, compute())
+        self._kept = [entry, *(other for other in self._kept if other is not entry)][: self._most]
+        return entry[1]

@@ -14,12 +14,15 @@ from torch import Tensor
 
 from geoid_core.errors import GeoidError
 from geoid_core.maths.camera import Camera
+from geoid_core.optics.emitter import DistantEmitter, PointEmitter
 from geoid_core.runtime.files import atomic
 from geoid_core.scene.frame import ModelFrame
+from geoid_core.scene.refinement import EstimatedLight, Refinement
 from geoid_core.scene.scene import Scene
 from geoid_core.splat.gaussians import Gaussians
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 is version 2 without a refinement."""
 CHECKPOINTS, CONFIG = "nerfstudio_models", "config.yml"
 SCENE_PREFIX = "_model.scene."
 
@@ -109,6 +112,8 @@ def scene_from_state(pipeline_state: Mapping[str, Tensor], photo_names: list[str
         cameras=cameras,
         photo_names=photo_names or [f"Photo {number}" for number in range(1, len(cameras) + 1)],
         frame=ModelFrame(state["frame"].numpy()),
+        refinement=_refinement_from_state(state) if "light.sky" in state else None,
+        photo_side=int(state.get("photo_side", 0)),
     )
 
 
@@ -119,9 +124,33 @@ def _state_of(scene: Scene) -> dict[str, Tensor]:
         "exposures": scene.exposures,
         "cameras": torch.stack([camera.to_vector() for camera in scene.cameras]),
         "frame": torch.tensor(scene.frame.matrix),
+        "photo_side": torch.tensor(scene.photo_side),
         "format_version": torch.tensor(FORMAT_VERSION),
     }
+    if scene.refinement:
+        state |= _state_of_refinement(scene.refinement)
     return {SCENE_PREFIX + key: tensor.detach() for key, tensor in state.items()}
+
+
+def _state_of_refinement(refinement: Refinement) -> dict[str, Tensor]:
+    light = refinement.light
+    rows = [[*each.place.vector, *each.strength, each.radius, each.place.is_distant] for each in light.emitters]
+    return {
+        "light.sky": light.sky,
+        "light.emitters": torch.tensor(rows, dtype=torch.float64),
+        "light.shoulder": torch.tensor(light.shoulder),
+        "light.trust": torch.tensor(light.trust),
+        "mapped_materials": refinement.mapped_materials,
+    }
+
+
+def _refinement_from_state(state: Mapping[str, Tensor]) -> Refinement:
+    emitters = tuple(
+        (DistantEmitter if is_distant else PointEmitter)((x, y, z), (red, green, blue), radius)
+        for x, y, z, red, green, blue, radius, is_distant in state["light.emitters"].tolist()
+    )
+    light = EstimatedLight(state["light.sky"], emitters, float(state["light.shoulder"]), float(state["light.trust"]))
+    return Refinement(light, state["mapped_materials"])
 
 
 def _plan_of_first_release(stored: dict[str, Any], scene: Scene) -> dict[str, Any]:

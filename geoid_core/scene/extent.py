@@ -1,8 +1,7 @@
-"""How large a scene is, and where its subject ends."""
+"""How large a scene is."""
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 
 from geoid_core.imaging import fitted_in
@@ -11,8 +10,6 @@ from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import SOLID, draw
 
 MOST_VIEWS = 64
-FAR = 5
-"""Beyond this many times the subject's distance lies the background, which neither blocks nor takes new light."""
 
 
 def spread_cameras(cameras: Sequence[Camera], long_side: int, most: int = MOST_VIEWS) -> list[Camera]:
@@ -25,8 +22,3 @@ def subject_distance(gaussians: Gaussians, cameras: Sequence[Camera]) -> float:
     gbuffers = (draw(gaussians, camera) for camera in spread_cameras(cameras, 96, 16))
     depths = torch.cat([gbuffer.depth[gbuffer.coverage[0] > SOLID] for gbuffer in gbuffers])
     return float(depths.median()) if len(depths) else 1.0
-
-
-def foreground(gaussians: Gaussians, cameras: Sequence[Camera], distance: float) -> torch.Tensor:
-    positions = gaussians.means.new_tensor(np.array([camera.position for camera in spread_cameras(cameras, 1)]))
-    return torch.cdist(gaussians.means, positions).amin(1) < FAR * distance

@@ -11,6 +11,7 @@ from geoid_core.maths.camera import Camera
 from geoid_core.maths.panorama import look_along
 from geoid_core.maths.rays import world_rays
 from geoid_core.scene.frame import ModelFrame
+from geoid_core.scene.refinement import Refinement
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import GBuffer
 
@@ -31,6 +32,9 @@ class Scene:
     """The training views'."""
     photo_names: list[str]
     frame: ModelFrame
+    refinement: Refinement | None = None
+    photo_side: int = 0
+    """The first photo's long side, before training shrank it. 0 if that is not known."""
 
     @property
     def device(self) -> torch.device:
@@ -42,9 +46,25 @@ class Scene:
         def copy(tensor: Tensor) -> Tensor:
             return tensor.detach().to(device, copy=True)
 
+        refinement = self.refinement
         return replace(
-            self, gaussians=self.gaussians.map(copy), backdrop=copy(self.backdrop), exposures=copy(self.exposures)
+            self,
+            gaussians=self.gaussians.map(copy),
+            backdrop=copy(self.backdrop),
+            exposures=copy(self.exposures),
+            refinement=refinement and replace(refinement, mapped_materials=copy(refinement.mapped_materials)),
         )
+
+    def unrefined(self) -> "Scene":
+        """With materials exactly as the maps gave them."""
+        if self.refinement is None:
+            return self
+        gaussians = replace(self.gaussians, materials=self.refinement.mapped_materials, tilts=None)
+        return replace(self, gaussians=gaussians, refinement=None)
+
+    def gain_of(self, photo: int) -> Float[Tensor, "3 1 1"]:
+        """On sRGB values. Gains average to one, so that new views get the capture's typical exposure."""
+        return (self.exposures[photo] - self.exposures.mean(0)).exp()[:, None, None]
 
     def backdrop_seen_by(self, camera: Camera) -> Rgb:
         """Smaller than the camera's picture."""

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from geoid_core.imaging import fitted_in
 from geoid_core.maths.camera import Camera
 from geoid_core.runtime.progress import reported
-from geoid_core.scene.extent import spread_cameras
+from geoid_core.scene.sightings import covering_cameras
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import draw
 
@@ -27,28 +27,26 @@ class RayHits(NamedTuple):
 
 
 class Surface:
-    """The coarse mesh that casts shadows. Recolouring leaves it as it is. It lives on the CPU."""
+    """The coarse mesh that hides the sky and bounces light. Recolouring leaves it as it is. It lives on the CPU."""
 
     VOXEL = 1 / 130
     REACH = 3.5
     """Both in units of the subject's distance."""
     SWELL = 0.5
     """In voxels. Soft discs lie a little inside the outline that they draw, so their shadows would be too small."""
-    SMALLEST_COMPONENT = 0.005
-    """Loose pieces below this share of the mesh are floaters, whose shadows would seem to come from nothing."""
+    FEWEST_TRIANGLES = 40
+    """Smaller loose pieces are fusion's own specks."""
 
     def __init__(self, gaussians: Gaussians, cameras: Sequence[Camera], subject_distance: float) -> None:
         import open3d
 
-        self.subject_distance = subject_distance
         self.voxel = self.VOXEL * subject_distance
-        mesh = fuse_surface(gaussians, spread_cameras(cameras, 400, 40), self.voxel, self.REACH * subject_distance)
-        mesh = drop_small_components(mesh, int(self.SMALLEST_COMPONENT * len(mesh.triangles))).compute_vertex_normals()
+        cameras = [each.resized(fitted_in(each.size, 400)) for each in covering_cameras(gaussians, cameras)]
+        mesh = fuse_surface(gaussians, cameras, self.voxel, self.REACH * subject_distance)
+        mesh = drop_small_components(mesh, self.FEWEST_TRIANGLES).compute_vertex_normals()
         self.vertex_normals = torch.tensor(np.asarray(mesh.vertex_normals)).float()
         self.vertices = torch.tensor(np.asarray(mesh.vertices)).float() + self.SWELL * self.voxel * self.vertex_normals
         self.triangles = torch.tensor(np.asarray(mesh.triangles)).long()
-        # The row of zeros is what a miss looks up.
-        self.triangle_normals = F.pad(torch.tensor(np.asarray(mesh.triangle_normals)).float(), (0, 0, 0, 1))
         self._tracer = open3d.t.geometry.RaycastingScene()
         if mesh.has_triangles():
             self._tracer.add_triangles(self.vertices.numpy(), self.triangles.numpy().astype(np.uint32))

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
+import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
@@ -31,19 +32,30 @@ class Gaussians:
     """sRGB, as captured, averaged over directions."""
     colour_rest: harmonics.Rest
     materials: Float[Tensor, "splats 5"]
-    """As in the maps. Training keeps them in 0..1."""
+    """Encoded as in the maps, and kept in 0..1."""
+    tilts: Float[Tensor, "splats 3"] | None = None
+    """Added to the normal for shading: relief that is finer than the discs. Refinement finds them."""
 
     def __len__(self) -> int:
         return len(self.means)
 
     def tensors(self) -> dict[str, Tensor]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Gaussians":
         return Gaussians(**{name: change(tensor) for name, tensor in self.tensors().items()})
 
-    def where(self, keep: Bool[Tensor, "splats"]) -> "Gaussians":
+    def where(self, keep: Bool[Tensor, "splats"] | Int[Tensor, "kept"]) -> "Gaussians":
         return self.map(lambda tensor: tensor[keep])
+
+    def joined(self, others: "Gaussians") -> "Gaussians":
+        theirs = others.tensors()
+        return Gaussians(**{name: torch.cat([ours, theirs[name]]) for name, ours in self.tensors().items()})
+
+    @property
+    def areas(self) -> Float[Tensor, "splats"]:
+        """How much surface each would cover alone."""
+        return 2 * math.pi * self.opacity_logits.sigmoid() * self.log_radii.sum(1).exp()
 
     @property
     def material(self) -> Materials:
@@ -74,4 +86,5 @@ class Gaussians:
             quats=self.quats @ left_product.T,
             log_radii=self.log_radii + math.log(similarity.scale),
             colour_rest=harmonics.rotated(self.colour_rest, similarity.rotation),
+            tilts=None if self.tilts is None else self.tilts @ self.tilts.new_tensor(similarity.rotation).T,
         )

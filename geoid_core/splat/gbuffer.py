@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-from geoid_core.imaging import Mask, Plane, Planes, Rgb
+from geoid_core.imaging import Mask, Plane, Planes, Rgb, box_max
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.materials import CHANNELS, Maps, Materials
 from geoid_core.maths.rays import pinhole_rays, world_rays
@@ -57,6 +56,8 @@ class GBuffer:
     """The captured colour, or the features that were drawn in its place."""
     blended_materials: Maps
     blended_geometry: Float[Tensor, "6 height width"]
+    blended_tilts: Planes
+    """Three planes in the world's frame, or none."""
     absgrad: Callable[[], Float[Tensor, "splats 2"]] | None = None
     """See `Rasterised`."""
 
@@ -67,6 +68,7 @@ class GBuffer:
             torch.cat([strip.colour for strip in strips], 1),
             torch.cat([strip.blended_materials for strip in strips], 1),
             torch.cat([strip.blended_geometry for strip in strips], 1),
+            torch.cat([strip.blended_tilts for strip in strips], 1),
         )
 
     @cached_property
@@ -87,7 +89,15 @@ class GBuffer:
 
     @cached_property
     def normals(self) -> Rgb:
-        """In the world's frame, towards the camera."""
+        """For shading: the surface's, with its fine relief."""
+        if not len(self.blended_tilts):
+            return self.surface_normals
+        tilted = self.surface_normals + self.blended_tilts / self.coverage.clamp(min=1e-6)
+        return tilted * tilted.square().sum(0).clamp(min=1e-20).rsqrt()
+
+    @cached_property
+    def surface_normals(self) -> Rgb:
+        """The discs' own, in the world's frame, towards the camera."""
         blended = self.geometry.normal
         local = blended * blended.square().sum(0).clamp(min=1e-20).rsqrt()
         return (self.camera.pose(local).axes @ local.flatten(1)).view_as(local)
@@ -105,7 +115,7 @@ class GBuffer:
     def outlines(self) -> Mask:
         """Where depth breaks off. There, the blended position hangs between two surfaces."""
         depth = self.solid_depth.detach()[None]
-        step = F.max_pool2d(depth, 3, 1, 1) + F.max_pool2d(-depth, 3, 1, 1)
+        step = box_max(depth, 1) + box_max(-depth, 1)
         return (step >= STEEPEST * depth / self.camera.fx)[0]
 
     @property
@@ -125,7 +135,9 @@ class GBuffer:
 
     def picture(self, channel: str) -> Rgb:
         """A material channel, or "normal" as n / 2 + 1 / 2. Black where nothing is."""
-        planes = self.normals / 2 + 0.5 if channel == "normal" else self.maps[CHANNELS[channel]]
+        return self.shown(self.normals / 2 + 0.5 if channel == "normal" else self.maps[CHANNELS[channel]])
+
+    def shown(self, planes: Planes) -> Rgb:
         return (planes * (20 * self.coverage).clamp(max=1)).expand(3, -1, -1)
 
 
@@ -141,10 +153,13 @@ def draw(
         packed = Features.apply(*parts, camera)
     else:
         packed = features_plainly(gaussians, camera, features)
+    tilt_planes = 0
+    if gaussians.tilts is not None:
+        packed, tilt_planes = torch.cat([gaussians.tilts, packed], 1), 3
     image, absgrad = rasterise(gaussians.ellipsoids, packed, camera, rows)
-    colour_planes = len(image) - MATERIAL_PLANES - GEOMETRY_PLANES
-    colour, materials, geometry = image.split([colour_planes, MATERIAL_PLANES, GEOMETRY_PLANES])
-    return GBuffer(camera.strip(rows), colour, materials, geometry, absgrad)
+    colour_planes = len(image) - tilt_planes - MATERIAL_PLANES - GEOMETRY_PLANES
+    tilts, colour, materials, geometry = image.split([tilt_planes, colour_planes, MATERIAL_PLANES, GEOMETRY_PLANES])
+    return GBuffer(camera.strip(rows), colour, materials, geometry, tilts, absgrad)
 
 
 def features_plainly(gaussians: Gaussians, camera: Camera, colours: Tensor | None) -> Float[Tensor, "splats planes"]:

@@ -1,19 +1,20 @@
 """A scene's Gaussians as a look leaves them."""
 
+from collections.abc import Hashable
 from functools import cached_property
 
-import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from geoid_core.editing.boxes import inside
-from geoid_core.editing.edits import apply_edits
-from geoid_core.editing.look import Look, Selection
-from geoid_core.editing.selection import Chosen, Selector
+from geoid_core.editing.edits import Edited, apply_edits
+from geoid_core.editing.look import Look
+from geoid_core.editing.selection import Selector
+from geoid_core.editing.steps import Selection
 from geoid_core.runtime.latest import Latest
 from geoid_core.runtime.progress import warn
-from geoid_core.scene.extent import foreground, subject_distance
 from geoid_core.scene.scene import Scene
+from geoid_core.scene.survey import Survey
 from geoid_core.splat.gaussians import Gaussians
 
 
@@ -22,54 +23,61 @@ class Editor:
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
-        self._edited = Latest[Gaussians]()
-        self._shown = Latest[Gaussians]()
-        self._subject = Latest[Gaussians]()
+        self.survey = Survey(scene)
+        self._uncropped = Latest[Edited]()
+        self._cropped = Latest[Edited]()
+        self._surfaces = Latest[Edited]()
         self._flags = Latest[Tensor]()
 
+    def edited(self, look: Look) -> Edited:
+        """Those that the look's edits and crop leave."""
+        edited = self._uncropped.get(look.active_edits, lambda: self._apply(look))
+        if (crop := look.crop) is None:
+            return edited
+        key = look.active_edits, crop.box
+        return self._cropped.get(key, lambda: edited.where(inside(crop.box, edited.gaussians.means, self.scene.frame)))
+
+    def surfaces(self, look: Look) -> Edited:
+        """The same without the far background, which takes no new light."""
+        edited, key = self.edited(look), (look.active_edits, look.crop)
+        return self._surfaces.get(key, lambda: edited.where(self.survey.roles.is_surface[edited.source]))
+
     def shown(self, look: Look) -> Gaussians:
-        """Those that the look's crop leaves, with its edits."""
-        if look.crop is None:
-            return self._with_edits(look)
-        return self._shown.get((look.edits, look.crop), lambda: self._with_edits(look).where(self._in_crop(look)))
+        return self.edited(look).gaussians
 
     def subject(self, look: Look) -> Gaussians:
-        """The same without the far background, which takes no new light."""
-        key = look.edits, look.crop
-        return self._subject.get(key, lambda: self._with_edits(look).where(self._in_crop(look) & self._is_near))
+        return self.surfaces(look).gaussians
+
+    def casts_shadow(self, look: Look) -> Bool[Tensor, "splats"]:
+        """For each of the scene's Gaussians."""
+        casts = self.survey.roles.casts_shadow
+        for edit in look.active_edits:
+            if edit.keep_only or edit.move:  # what the user has taken in hand is no mere surroundings
+                casts = casts | self.select(edit.selection)
+            if edit.casts_shadow is not None:
+                casts = casts.masked_fill(self.select(edit.selection), edit.casts_shadow)
+        return casts
 
     def flags(self, selection: Selection, look: Look) -> Float[Tensor, "shown 1"]:
         """1 for each shown Gaussian that the selection takes, and 0 for the rest."""
-        key = selection, look.crop
-        return self._flags.get(key, lambda: self.select(selection)[self._in_crop(look), None].float())
-
-    def _in_crop(self, look: Look) -> Chosen:
-        gaussians = self.scene.gaussians
-        if look.crop is None:
-            return torch.ones(len(gaussians), dtype=torch.bool, device=self.scene.device)
-        return inside(look.crop.box, gaussians.means, self.scene.frame)
+        key = selection, shape_of(look)
+        return self._flags.get(key, lambda: self.select(selection)[self.edited(look).source, None].float())
 
     @cached_property
     def background(self) -> Gaussians:
-        return self.scene.gaussians.where(~self._is_near)
+        return self.scene.gaussians.where(~self.survey.roles.is_surface)
 
     @cached_property
     def select(self) -> Selector:
-        return Selector(self.scene.gaussians, self.scene.frame)
+        return Selector(self.survey)
 
-    @cached_property
-    def subject_distance(self) -> float:
-        return subject_distance(self.scene.gaussians, self.scene.cameras)
+    def _apply(self, look: Look) -> Edited:
+        for number, edit in enumerate(look.edits, 1):
+            if edit.enabled and (problem := self.select.problem(edit.selection)):
+                warn(f"Edit {number} {problem}.")
+        return apply_edits(self.survey, look.active_edits, lambda selection: self.select(selection))
 
-    @cached_property
-    def _is_near(self) -> Chosen:
-        return foreground(self.scene.gaussians, self.scene.cameras, self.subject_distance)
 
-    def _with_edits(self, look: Look) -> Gaussians:
-        def apply() -> Gaussians:
-            for number, edit in enumerate(look.edits, 1):
-                if problem := self.select.problem(edit.selection):
-                    warn(f"Edit {number} {problem}.")
-            return apply_edits(self.scene.gaussians, look.edits, self.select)
-
-        return self._edited.get(look.edits, apply) if look.edits else self.scene.gaussians
+def shape_of(look: Look) -> Hashable:
+    """Equal for looks that leave the same Gaussians in the same places, whatever their materials."""
+    return tuple(edit for edit in look.active_edits if edit.reshapes), look.crop and look.crop.box

@@ -1,13 +1,41 @@
 """A run's look as it changes, with undo. Several viewers may be changing one run's file at once."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
+from geoid_core.editing.lamp import Lamp
 from geoid_core.editing.look import Edit, Look, read_look_as_written, write_look
 
 Change = Callable[[Look], Look]
+
+
+@dataclass(frozen=True)
+class Swap:
+    """One edit for another. None before adds one, and None after deletes one."""
+
+    before: Edit | None
+    after: Edit | None
+    place: int
+
+    def __call__(self, look: Look) -> Look:
+        """Another viewer may have moved the edit in the list, or removed it."""
+        edits = list(look.edits)
+        place = self.place
+        if self.before is not None:
+            places = [index for index, edit in enumerate(edits) if edit == self.before]
+            if not places:
+                return look
+            place = min(places, key=lambda index: abs(index - self.place))
+            del edits[place]
+        if self.after is not None:
+            edits.insert(place, self.after)
+        return look.but(edits=edits)
+
+    def reversed(self) -> "Swap":
+        return Swap(self.after, self.before, self.place)
 
 
 class History:
@@ -23,8 +51,8 @@ class History:
         self._unsaved: list[Change] = []
         self.look = self._read()
         # What was there at the start can be undone too, last first. Another viewer's later edits are its own.
-        self._done = list(self.look.edits)
-        self._undone: list[Edit] = []
+        self._done = _additions(self.look)
+        self._undone: list[Swap] = []
 
     def refresh(self) -> bool:
         """Takes in what others have saved. Returns whether there was anything."""
@@ -35,26 +63,36 @@ class History:
     def relight(self, **changes: object) -> None:
         self._apply(lambda look: look.lit(**changes))
 
+    def place(self, **changes: object) -> None:
+        self._apply(lambda look: look.but(placement=look.placement.but(**changes)))
+
+    def change_lamps(self, change: Callable[[list[Lamp]], list[Lamp]]) -> None:
+        self._apply(lambda look: look.lit(lamps=change(list(look.light.lamps))))
+
     def add(self, edit: Edit) -> None:
-        self._append(edit)
-        self._undone.clear()
+        self.refresh()
+        self._do(Swap(None, edit, len(self.look.edits)))
+
+    def replace(self, place: int, edit: Edit | None) -> None:
+        """None deletes it."""
+        self._do(Swap(self.look.edits[place], edit, place))
 
     def undo(self) -> None:
         self._drop_unsaved()
         if self._done:
-            edit = self._done[-1]
-            self._apply(lambda look: _without_last(look, edit))
+            self._apply(self._done[-1].reversed())
             self._undone.append(self._done.pop())
 
     def redo(self) -> None:
         self._drop_unsaved()
         if self._undone:
-            self._append(self._undone[-1])
-            self._undone.pop()
+            self._apply(self._undone[-1])
+            self._done.append(self._undone.pop())
 
-    def _append(self, edit: Edit) -> None:
-        self._apply(lambda look: look.but(edits=(*look.edits, edit)))
-        self._done.append(edit)
+    def _do(self, swap: Swap) -> None:
+        self._apply(swap)
+        self._done.append(swap)
+        self._undone.clear()
 
     def _apply(self, change: Change) -> None:
         self._drop_unsaved()
@@ -70,7 +108,7 @@ class History:
     def _drop_unsaved(self) -> None:
         if self._unsaved and self._may_save():
             self._unsaved.clear()
-            self._done, self._undone = list(self._read().edits), []
+            self._done, self._undone = _additions(self._read()), []
 
     def _read(self) -> Look:
         look = read_look_as_written(self.file) if self.file.exists() else Look()
@@ -79,7 +117,5 @@ class History:
         return look
 
 
-def _without_last(look: Look, edit: Edit) -> Look:
-    """Another viewer may have removed it already."""
-    last = max((index for index, other in enumerate(look.edits) if other == edit), default=None)
-    return look.but(edits=tuple(other for index, other in enumerate(look.edits) if index != last))
+def _additions(look: Look) -> list[Swap]:
+    return [Swap(None, edit, place) for place, edit in enumerate(look.edits)]

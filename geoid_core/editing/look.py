@@ -2,103 +2,90 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator
 
+from geoid_core.editing.lamp import Lamp
+from geoid_core.editing.records import Colour, Kelvin, Name, Positive, Record, Share, Vector, first_problem
+from geoid_core.editing.steps import AnyStep, Box, Invert, Region, Selection, Subject, Wedge
 from geoid_core.errors import GeoidError
 from geoid_core.io.json_files import read_json
 from geoid_core.runtime.files import AnyPath, atomic
+
+__all__ = ["Box", "Crop", "Edit", "Invert", "Lighting", "Look", "Move", "Placement", "Region", "Wedge"]
 
 FORMAT_VERSION = 2
 """Every file of version 1 is one of version 2 as it stands."""
 LOOK_FILE, LIGHTS_FOLDER = "edits.json", "lights"
 
 PRESETS = ("studio", "sun", "overcast")
+ESTIMATED, DARKNESS = "estimated", "none"
+NAMED_LIGHTS = (*PRESETS, ESTIMATED, DARKNESS)
+MOST_LAMPS = 8
 
-R = TypeVar("R", bound="Record")
-Share = Annotated[float, Field(ge=0, le=1)]
-Vector = tuple[float, float, float]
-Colour = tuple[Share, Share, Share]
-Material = tuple[Share, Share, Share, Share, Share]
-Mode = Literal["add", "subtract"]
-Tone = Literal["srgb", "filmic"]
-Backdrop = Literal["environment", "captured", "black", "white"]
+Tone = Literal["srgb", "filmic", "neutral"]
+Backdrop = Literal["environment", "captured", "black", "white", "transparent"]
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+class Move(Record):
+    """A turn, and then a shift."""
 
-    def but(self: R, **changes: object) -> R:
-        """A copy with other values for these fields."""
-        try:
-            return type(self)(**dict(self) | changes)
-        except ValidationError as error:
-            raise GeoidError(_first_problem(error)) from error
-
-
-class Box(Record):
-    """The points whose coordinates along `axes` lie between `low` and `high`."""
-
-    low: Vector
-    high: Vector
-    axes: tuple[Vector, Vector, Vector] = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
-
-
-class Step(Record):
-    within: Box | None = None
-    """The step takes nothing outside this: what a crop hid when it was made."""
-
-
-class Region(Step):
-    """All that is connected to `point` through material like `material`."""
-
-    kind: Literal["region"] = "region"
-    mode: Mode = "add"
-    point: Vector
-    material: Material
-    tolerance: Share = 0.25
-
-
-class Wedge(Step):
-    """All that lies behind a rectangle on the screen, at any depth."""
-
-    kind: Literal["wedge"] = "wedge"
-    mode: Mode = "add"
-    eye: Vector
-    corners: tuple[Vector, Vector, Vector, Vector]
-    """Directions from the eye, clockwise on the screen."""
-
-
-class Invert(Step):
-    kind: Literal["invert"] = "invert"
-
-
-Selection = tuple[Annotated[Region | Wedge | Invert, Field(discriminator="kind")], ...]
-"""Steps, taken in order from nothing selected."""
+    by: Vector = (0, 0, 0)
+    turn: Vector = (0, 0, 0)
+    """Along the axis, and as long as the angle in degrees."""
+    about: Vector | None = None
+    """Default: the middle of the selection."""
 
 
 class Edit(Record):
     selection: Selection
+    name: Name = ""
+    enabled: bool = True
     colour: Colour | None = None
     """sRGB: the selection's new mean albedo."""
+    texture: Share = 1
+    """How much of the old light and dark a new colour keeps. At 0 it is flat."""
     roughness: Share | None = None
     metallicity: Share | None = None
+    remove: bool = False
+    keep_only: bool = False
+    move: Move | None = None
+    casts_shadow: bool | None = None
+
+    @property
+    def repaints(self) -> bool:
+        return (self.colour, self.roughness, self.metallicity) != (None, None, None)
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether it changes what stands in the light's way."""
+        return self.remove or self.keep_only or self.move is not None or self.casts_shadow is not None
 
 
 class Lighting(Record):
     env_map: str | None = None
-    """A preset, or a file's path from the edits file's folder. None is the captured light."""
+    """One of NAMED_LIGHTS, or a file's path from the edits file's folder. None is the captured light."""
+    lamps: Annotated[tuple[Lamp, ...], Field(max_length=MOST_LAMPS)] = ()
     rotation: float = 0
     sun_elevation: Annotated[float, Field(ge=0, le=90)] = 40
     auto_exposure: bool = True
     exposure: Annotated[float, Field(ge=-60, le=60)] = 0
     """In stops, on top of the automatic exposure if that is on."""
+    white_balance: Kelvin = 6500
+    """Light of this temperature comes out white."""
     tone: Tone = "srgb"
     shadows: bool = True
     backdrop: Backdrop = "environment"
+    ground: bool = False
+    """Whether an unseen floor catches the shadow of what is shown."""
     up: Vector | None = None
     """In place of the dataset's."""
+
+    @property
+    def is_new(self) -> bool:
+        """Whether there is anything but the captured light."""
+        return self.env_map is not None or any(lamp.enabled for lamp in self.lamps)
 
     @field_validator("env_map", mode="before")
     @classmethod
@@ -120,6 +107,17 @@ class Crop(Record):
     background: Colour = (0, 0, 0)
 
 
+class Placement(Record):
+    """How an upright export stands."""
+
+    height: Positive | None = None
+    """Of what is exported, in metres. Default: in the dataset's units."""
+    heading: float = 0
+    """In degrees about the vertical, anticlockwise from above."""
+    origin: Literal["middle", "ground"] | None = None
+    """Default: on the ground under an isolated object, and otherwise where the cameras look."""
+
+
 class Look(Record):
     """All that is done to a scene to make a picture of it. The default is the scene as it was captured."""
 
@@ -127,19 +125,36 @@ class Look(Record):
     light: Lighting = Lighting()
     edits: tuple[Edit, ...] = ()
     crop: Crop | None = None
+    placement: Placement = Placement()
+
+    @property
+    def active_edits(self) -> tuple[Edit, ...]:
+        return tuple(edit for edit in self.edits if edit.enabled)
+
+    @property
+    def isolates(self) -> bool:
+        return any(edit.keep_only for edit in self.active_edits)
 
     def lit(self, **changes: object) -> "Look":
         """A copy with other values for these fields of its light."""
         return self.but(light=self.light.but(**changes))
 
-    def edited(self, *selection: Region | Wedge | Invert, **changes: object) -> "Look":
-        """A copy with one more edit: a `colour`, `roughness` or `metallicity` for what these steps select."""
+    def edited(self, *selection: AnyStep, **changes: object) -> "Look":
+        """A copy with one more edit, with these fields, of what the steps select."""
         return self.but(edits=(*self.edits, Edit(selection=selection).but(**changes)))
+
+    def subject_only(self) -> "Look":
+        """A copy without the floor and the room."""
+        return self.edited(Subject(), keep_only=True, name="The subject")
+
+    def as_captured(self) -> "Look":
+        """A copy under the captured light alone."""
+        return self.lit(env_map=None, lamps=())
 
     def seen_from(self, folder: AnyPath) -> "Look":
         """With its panorama, if that is a file, named from `folder`."""
         name = self.light.env_map
-        return self if name is None or name in PRESETS else self.lit(env_map=Path(folder, name).as_posix())
+        return self if name is None or name in NAMED_LIGHTS else self.lit(env_map=Path(folder, name).as_posix())
 
 
 def read_look(path: AnyPath) -> Look:
@@ -154,7 +169,7 @@ def read_look_as_written(path: Path) -> Look:
     try:
         return Look.model_validate(content | {"format_version": FORMAT_VERSION})
     except ValidationError as error:
-        raise GeoidError(f"In {path}, {_first_problem(error)}") from error
+        raise GeoidError(f"In {path}, {first_problem(error)}") from error
 
 
 def write_look(look: Look, path: AnyPath) -> None:
@@ -164,9 +179,3 @@ def write_look(look: Look, path: AnyPath) -> None:
         look = look.lit(env_map=panorama.relative_to(folder).as_posix())
     with atomic(Path(path)) as partial:
         partial.write_text(look.model_dump_json(indent=1, exclude_none=True), encoding="utf-8")
-
-
-def _first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    cause = "Unknown setting" if problem["type"] == "extra_forbidden" else problem["msg"]
-    return f"{'.'.join(map(str, problem['loc']))}: {cause}."

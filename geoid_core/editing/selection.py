@@ -1,51 +1,40 @@
 """Which Gaussians a selection means. It is worked out from positions and materials, never stored as indices."""
 
 from functools import cached_property
-from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
-from scipy.sparse import csr_array
-from scipy.spatial import KDTree
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from geoid_core.editing.boxes import inside
-from geoid_core.editing.look import Box, Invert, Region, Selection, Vector, Wedge
+from geoid_core.editing.clouds import in_cloud
+from geoid_core.editing.look import Box, Invert, Region, Wedge
+from geoid_core.editing.neighbours import Chosen, Neighbours
+from geoid_core.editing.records import Vector
+from geoid_core.editing.steps import Cloud, InBox, Selection, Subject, Taking
+from geoid_core.editing.subject import find_subject
 from geoid_core.maths.materials import Materials
-from geoid_core.maths.rotations import Similarity
-from geoid_core.splat.gaussians import Gaussians
+from geoid_core.scene.survey import Survey
 
-Chosen = Bool[Tensor, "splats"]
-
-NEIGHBOURS = 16
 CLICKED = 8
 """A region grows from this many Gaussians, the nearest to its point."""
 OFF_THE_SURFACE = 0.03
 """In the model's units. A point further than this beyond the rim of every Gaussian is in empty space."""
-FIRM_OPACITY = 0.2
-"""Fainter Gaussians lie about in all sorts of places, and must not be bridges."""
-
-
-class Neighbours(NamedTuple):
-    touching: csr_array
-    """Symmetric."""
-    around: csr_array
-    """Each row averages over a Gaussian's nearest, by their opacity."""
 
 
 class Selector:
-    """Selections go by the trained materials, so one edit never changes what another covers."""
+    """Selections go by the trained positions and the maps' materials, so no edit and no refinement changes them."""
 
-    def __init__(self, gaussians: Gaussians, model_from_dataset: Similarity) -> None:
-        self._frame = model_from_dataset
-        self._device = gaussians.means.device
-        self._means = gaussians.means.cpu()
-        self._materials = gaussians.materials.cpu()
-        self._radii = gaussians.log_radii.amax(1).exp().cpu()
-        self._opacities = gaussians.opacity_logits.sigmoid().cpu()
-        self._known: dict[Region | Wedge, Chosen] = {}
+    def __init__(self, survey: Survey) -> None:
+        scene = survey.scene
+        self._survey = survey
+        self._frame = scene.frame
+        self._device = scene.device
+        self._means = scene.gaussians.means.cpu()
+        self._materials = scene.unrefined().gaussians.materials.cpu()
+        self._radii = scene.gaussians.log_radii.amax(1).exp().cpu()
+        self._known: dict[Taking, Chosen] = {}
 
     def __call__(self, selection: Selection) -> Chosen:
         chosen = torch.zeros(len(self._means), dtype=torch.bool)
@@ -65,11 +54,23 @@ class Selector:
                 return "has a point, ({:g}, {:g}, {:g}), that is far from any surface".format(*step.point)
         return None if self(selection).any() else "selects nothing"
 
-    def _taken_by(self, step: Region | Wedge) -> Chosen:
+    def _taken_by(self, step: Taking) -> Chosen:
         if step not in self._known:
-            taken = self._region(step) if isinstance(step, Region) else self._wedge(step)
-            self._known[step] = taken & self._within(step.within)
+            self._known[step] = self._work_out(step) & self._within(step.within)
         return self._known[step]
+
+    def _work_out(self, step: Taking) -> Chosen:
+        match step:
+            case Region():
+                return self._region(step)
+            case Wedge():
+                return self._wedge(step)
+            case InBox():
+                return self._within(step)
+            case Cloud():
+                return in_cloud(step, self._means, self._frame)
+            case Subject():
+                return find_subject(self._survey, self.neighbours)
 
     def _within(self, box: Box | None) -> Chosen:
         return torch.ones(len(self._means), dtype=torch.bool) if box is None else inside(box, self._means, self._frame)
@@ -83,13 +84,11 @@ class Selector:
         clicked = self._clicked(region)
         if not len(clicked):
             return torch.zeros(len(self._means), dtype=torch.bool)
-        graph = self._neighbours
         difference = material_difference(self._materials, torch.tensor(region.material))
-        firm = (difference < region.tolerance) & (self._opacities > FIRM_OPACITY) & self._within(region.within)
-        chosen = torch.from_numpy(_flood(graph.touching.indptr, graph.touching.indices, firm.numpy(), clicked.numpy()))
+        chosen = self.neighbours.reached_from(clicked, (difference < region.tolerance) & self._within(region.within))
 
         # Single Gaussians stray from the material that they blend to. They go with those around them.
-        around = torch.from_numpy(graph.around @ chosen.float().numpy())
+        around = self.neighbours.mean_around(chosen)
         surrounded = around > 0.5
         on_the_border = (around > 0.15) & (difference < 1.5 * region.tolerance)
         return chosen | surrounded | on_the_border
@@ -104,37 +103,11 @@ class Selector:
         return nearest if on_a_surface else nearest[:0]
 
     @cached_property
-    def _neighbours(self) -> Neighbours:
-        ranks = [min(rank, len(self._means)) for rank in range(1, NEIGHBOURS + 1)]
-        apart, nearest = map(torch.from_numpy, KDTree(self._means).query(self._means, ranks, workers=-1))
-        touches = apart < 2 * (self._radii[:, None] + self._radii[nearest])
-        opacities = self._opacities[nearest]
-
-        def matrix(values: Tensor) -> csr_array:
-            starts = np.arange(len(nearest) + 1) * NEIGHBOURS
-            return csr_array(
-                (values.flatten().numpy(), nearest.flatten().numpy(), starts), (len(nearest),) * 2, copy=True
-            )
-
-        touching = matrix(touches)
-        return Neighbours((touching + touching.T).tocsr(), matrix(opacities / opacities.sum(1, keepdim=True)))
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self._survey.scene.gaussians)
 
     def _in_model(self, point: Vector) -> Float[Tensor, "3"]:
         return self._frame.points(torch.tensor(point, dtype=torch.float64)).float()
-
-
-@numba.njit(cache=True, nogil=True)
-def _flood(starts: np.ndarray, neighbours: np.ndarray, passable: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """Which nodes of a graph in CSR form can be reached from the seeds through passable ones."""
-    reached, waiting = np.zeros(len(passable), np.bool_), [np.int64(seed) for seed in seeds]
-    while waiting:
-        node = waiting.pop()
-        if passable[node] and not reached[node]:
-            reached[node] = True
-            for other in neighbours[starts[node] : starts[node + 1]]:
-                if not reached[other]:
-                    waiting.append(np.int64(other))
-    return reached
 
 
 def material_difference(materials: Float[Tensor, "splats 5"], reference: Float[Tensor, "5"]) -> Float[Tensor, "splats"]:

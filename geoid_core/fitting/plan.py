@@ -20,6 +20,8 @@ class Plan:
     """Of the captured colour."""
     held_out_share: float = HELD_OUT_SHARE
     """The share of the photos kept for evaluation, where the dataset lists none."""
+    refine: bool = True
+    """Whether it ends by estimating the light and refining the materials."""
 
     def __post_init__(self) -> None:
         rules = {

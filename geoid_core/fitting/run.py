@@ -10,7 +10,7 @@ from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE
 from geoid_core.errors import GeoidError
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.runtime.progress import warn
-from geoid_core.scene.checkpoint import checkpoints_of, write_checkpoint
+from geoid_core.scene.checkpoint import Checkpoint, checkpoints_of, write_checkpoint
 
 SAVE_SECONDS = 60
 """What a kill or a power cut costs at most."""
@@ -39,17 +39,19 @@ class Run:
         return time.monotonic() - self._saved_at >= SAVE_SECONDS
 
     def save(self, trainer: Trainer) -> None:
+        if trainer.steps_done != self._saved_steps:
+            self.write(trainer.checkpoint())
+
+    def write(self, checkpoint: Checkpoint) -> None:
         """Earlier checkpoints go only once the new one is whole."""
-        if trainer.steps_done == self._saved_steps:
-            return
         self._saved_at = time.monotonic()
         try:
-            newest = write_checkpoint(trainer.checkpoint(), self.folder)
+            newest = write_checkpoint(checkpoint, self.folder)
         except OSError as error:
             earlier = checkpoints_of(self.folder)
             kept = f"{earlier[-1]} is whole." if earlier else "There is no earlier one."
             raise GeoidError(f"The checkpoint could not be saved ({error.strerror}). {kept}") from error
-        self._saved_steps = trainer.steps_done
+        self._saved_steps = checkpoint.steps_done
         for file in checkpoints_of(self.folder):
             if file < newest and not self._keep_all:
                 file.unlink()

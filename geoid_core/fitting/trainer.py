@@ -51,6 +51,7 @@ class Trainer:
             gaussians=scene.gaussians.map(nn.Parameter),
             backdrop=nn.Parameter(scene.backdrop),
             exposures=nn.Parameter(scene.exposures),
+            photo_side=views.source.photo_side,
         )
         self.views = views
         self.plan = plan
@@ -69,7 +70,8 @@ class Trainer:
 
     @staticmethod
     def resume(checkpoint: Checkpoint, source: TrainingSet, plan: Plan, device: torch.device) -> "Trainer":
-        trainer = Trainer(checkpoint.scene.copy_to(device), TrainingViews(source), plan, checkpoint.steps_done)
+        scene = checkpoint.scene.unrefined().copy_to(device)
+        trainer = Trainer(scene, TrainingViews(source), plan, checkpoint.steps_done)
         for name, state in checkpoint.optimisers.items():
             trainer.optimisers[name].load_state_dict(state)
         return trainer
@@ -111,12 +113,10 @@ class Trainer:
 
         gbuffer = draw(scene.gaussians, view.camera)
         self._drawn = gbuffer.absgrad, view.camera, photo
-        # Gains average to one, so that new views get the capture's typical exposure.
-        gain = (scene.exposures[photo] - scene.exposures.mean(0)).exp()[:, None, None]
         picture = gbuffer.colour
         if not view.is_cut_out:
             picture = over_backdrop(gbuffer, scene.backdrop_seen_by(view.camera), view.camera)
-        return self._losses(scene.gaussians, gbuffer, picture * gain, view, self.progress)
+        return self._losses(scene.gaussians, gbuffer, picture * scene.gain_of(photo), view, self.progress)
 
     @torch.no_grad()
     def end_step(self) -> None:

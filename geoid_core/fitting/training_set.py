@@ -61,6 +61,10 @@ class TrainingSet:
             )
         return TrainingSet(dataset, trained.tolist(), scene.frame, long_side)
 
+    @property
+    def photo_side(self) -> int:
+        return max(self.dataset.frames[self.trained[0]].camera.size)
+
     def held_out(self, split: str = "test") -> list[int]:
         return self.dataset.held_out_frames(self.trained, split)
 

@@ -85,6 +85,7 @@ class GeoidTrainerConfig(TrainerConfig):
             held_out_share=parser.held_out_share,
             most_gaussians=model.most_gaussians,
             sh_degree=model.sh_degree,
+            refine=model.refine,
         )
 
     def _is_from_a_file(self) -> bool:
@@ -96,10 +97,15 @@ class GeoidTrainerConfig(TrainerConfig):
         run = self.get_base_dir()
         self.timestamp = NO_TIMESTAMP
         saved = read_checkpoint(newest_checkpoint(run))
-        if saved.steps_done < saved.plan["steps"]:
+        if not self._is_finished(saved):
             self.load_dir, self.load_step, self.max_num_iterations = run, None, None
         else:
+            self.max_num_iterations = self.max_num_iterations or None  # 0 if that run only refined another
             say(f"{run} is finished and stays as it is. Its settings go to a new run.")
+
+    def _is_finished(self, saved: Checkpoint) -> bool:
+        refine = saved.plan.get("refine", True) if self.pipeline.model.refine is None else self.pipeline.model.refine
+        return saved.steps_done >= saved.plan["steps"] and not (refine and saved.scene.refinement is None)
 
     def _settle_checkpoint(self) -> Checkpoint | None:
         """Every way to name one becomes load_checkpoint. ns-eval would apply a saved load_step to the new run."""
@@ -124,23 +130,24 @@ class GeoidTrainerConfig(TrainerConfig):
         self.experiment_name: str | None = self.experiment_name or scene.name
 
     def _settle_plan(self, resumed: Checkpoint | None) -> None:
+        if self.max_num_iterations is not None and self.max_num_iterations < 1:
+            raise GeoidError("--max-num-iterations must be at least 1.")
         defaults, steps_done = Plan.on(self.machine.device_type), 0
         if resumed:
             steps_done = resumed.steps_done
-            finished = steps_done >= resumed.plan["steps"]
-            further = steps_done + defaults.steps if finished else None
+            further = steps_done + defaults.steps if self._is_finished(resumed) else None
             defaults = defaults.updated(**resumed.plan).updated(steps=further)
         plan = self._chosen_over(defaults, steps_done)
         if resumed and plan.sh_degree != resumed.plan["sh_degree"]:
             raise GeoidError(f"This run's sh-degree is {resumed.plan['sh_degree']}, and cannot be changed.")
-        if plan.steps <= steps_done:
-            raise GeoidError("--max-num-iterations must be at least 1.")
-        if resumed:
+        if resumed and plan.steps == steps_done:
+            say(f"Refining the scene of step {steps_done}.")
+        elif resumed:
             say(f"Going on from step {steps_done} to step {plan.steps}.")
         parser, model = self.pipeline.datamanager.dataparser, self.pipeline.model
         self.max_num_iterations = plan.steps - steps_done
         parser.long_side, parser.held_out_share = plan.long_side, plan.held_out_share
-        model.most_gaussians, model.sh_degree = plan.most_gaussians, plan.sh_degree
+        model.most_gaussians, model.sh_degree, model.refine = plan.most_gaussians, plan.sh_degree, plan.refine
 
     def _prepare_the_device(self) -> None:
         wants_the_gpu = self.machine.device_type == "cuda"

@@ -33,6 +33,8 @@ class GeoidModelConfig(ModelConfig):
     """Default: 1,500,000 on a GPU, 40,000 on the CPU."""
     sh_degree: int | None = None
     """Of the captured colour, 0 to 3. Default: 3 on a GPU, 2 on the CPU."""
+    refine: bool | None = None
+    """End by estimating the light, and making the materials explain the photos. Default: True."""
     enable_collider: tyro.conf.Suppress[bool] = False
 
 

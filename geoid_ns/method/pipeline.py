@@ -11,6 +11,7 @@ from torch import Tensor
 from geoid_core.errors import GeoidError
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.scene.checkpoint import scene_from_state
+from geoid_core.scene.scene import Scene
 from geoid_core.splat.gsplat_build import prepare_back_end
 from geoid_ns.failures import one_line_failures
 from geoid_ns.method.data import GeoidDataManagerConfig
@@ -35,6 +36,10 @@ class GeoidPipeline(VanillaPipeline):
     def train_with(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self.model.scene = trainer.scene
+
+    def finish_with(self, scene: Scene) -> None:
+        self.model.scene = scene
+        self.model.panels.scene_changed(finished=True)
 
     def load_pipeline(self, loaded_state: dict[str, Tensor], step: int) -> None:
         with one_line_failures():

@@ -11,6 +11,7 @@ from nerfstudio.engine.trainer import Trainer as HostTrainer
 
 from geoid_core.fitting.run import Run
 from geoid_core.fitting.trainer import Trainer
+from geoid_core.refining.phase import refine_run
 from geoid_core.runtime.progress import say
 from geoid_core.runtime.signals import stop_requests
 from geoid_core.runtime.workers import few_torch_threads
@@ -78,6 +79,8 @@ class GeoidTrainer(HostTrainer):
 
     def _after_train(self) -> None:
         self._run.save(self._core)
+        if self._core.plan.refine and self._stop_signal is None:
+            self.pipeline.finish_with(refine_run(self._core, self._run, lambda: self._stop_signal is not None))
         self._run.close()
         self._holding_signals.close()
         if self._stop_signal is not None:

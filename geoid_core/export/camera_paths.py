@@ -1,12 +1,10 @@
 """The cameras to render from, by name, in the model's frame."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from geoid_core.editing.boxes import box_from_model
@@ -19,8 +17,7 @@ from geoid_core.maths.camera import FLIP_YZ, Camera
 from geoid_core.maths.rotations import Similarity
 
 LONGEST_SIDE = 8192
-WIDEST_GAP = math.radians(100)
-"""Between two cameras, for a turntable to cross."""
+PATH_CAMERAS = "perspective", "equirectangular"
 
 
 def read_cameras(path: Path, model_from_dataset: Similarity) -> dict[str, Camera]:
@@ -57,38 +54,16 @@ def read_crop(path: Path, model_from_dataset: Similarity) -> Crop | None:
         raise GeoidError(f"The crop in {path} is not one from the viewer.") from error
 
 
-def turntable(cameras: Sequence[Camera], frames: int, upright_from_model: np.ndarray) -> dict[str, Camera]:
-    """At the cameras' usual height and distance: once round the scene, or to and fro if they saw only one side."""
-    first, positions = cameras[0], np.array([upright_from_model @ camera.position for camera in cameras])
-    radius, height = max(np.median(np.hypot(*positions.T[:2])), 0.1), np.median(positions[:, 2])
-    path = {}
-    for index, angle in enumerate(_sweep(np.arctan2(positions[:, 1], positions[:, 0]), frames)):
-        eye = np.array([radius * math.cos(angle), radius * math.sin(angle), height])
-        pose = Camera.looking_at([0, 0, 0], upright_from_model.T @ eye, upright_from_model[2]).world_from_camera
-        path[f"{index:05}"] = replace(first, cx=first.width / 2, cy=first.height / 2, world_from_camera=pose)
-    return path
-
-
-def _sweep(bearings: Float[np.ndarray, "cameras"], frames: int) -> Float[np.ndarray, "frames"]:
-    phase, ordered = 2 * math.pi * np.arange(frames) / frames, np.sort(bearings)
-    gaps = np.diff(ordered, append=ordered[0] + 2 * math.pi)
-    if gaps.max() < WIDEST_GAP:
-        return bearings[0] + phase
-    half = math.pi - gaps.max() / 2
-    return ordered[gaps.argmax()] - half + 0.9 * half * np.sin(phase)
-
-
 def _viewer_path(content: dict, path: Path) -> dict[str, Camera]:
-    if content.get("camera_type", "perspective") != "perspective":
-        raise GeoidError(f"{path} uses {content['camera_type']} cameras. Only perspective ones can be drawn.")
+    if (kind := content.get("camera_type", "perspective")) not in PATH_CAMERAS:
+        raise GeoidError(f"{path} uses {kind} cameras. Only {' and '.join(PATH_CAMERAS)} ones can be drawn.")
     try:
         width, height, cameras = int(content["render_width"]), int(content["render_height"]), {}
         for index, entry in enumerate(content["camera_path"]):
             focal = height / 2 / math.tan(math.radians(entry["fov"]) / 2)
             pose = np.array(entry["camera_to_world"], float).reshape(4, 4) @ FLIP_YZ
-            cameras[f"{index:05}"] = Camera(
-                width, height, focal, focal, width / 2, height / 2, pose, in_model_frame=True
-            )
+            camera = Camera(width, height, focal, focal, width / 2, height / 2, pose, in_model_frame=True)
+            cameras[f"{index:05}"] = replace(camera, is_panoramic=kind == "equirectangular")
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
         raise GeoidError(f"{path} is not a camera path from the viewer ({error!r}).") from error
     return cameras

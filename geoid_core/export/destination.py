@@ -6,10 +6,10 @@ from geoid_core.errors import GeoidError, WouldOverwrite
 from geoid_core.runtime.files import AnyPath
 
 
-def check_destination(path: AnyPath, suffix: str, *, overwrite: bool) -> Path:
+def check_destination(path: AnyPath, *suffixes: str, overwrite: bool) -> Path:
     file = Path(path)
-    if file.suffix.lower() != suffix:
-        raise GeoidError(f"The file's name must end in {suffix}, and {file.name} does not.")
+    if file.suffix.lower() not in suffixes:
+        raise GeoidError(f"The file's name must end in {' or '.join(suffixes)}, and {file.name} does not.")
     if file.exists() and not overwrite:
         raise WouldOverwrite(f"{file} exists.")
     return file

@@ -1,5 +1,7 @@
-"""A GLB with one mesh and its glTF metallic-roughness textures."""
+"""A GLB with one mesh, its glTF metallic-roughness textures and a normal map."""
 
+import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,18 +10,28 @@ import torch
 from geoid_core.editing.look import Look
 from geoid_core.errors import GeoidError
 from geoid_core.export.destination import check_destination
-from geoid_core.export.frames import Y_UP, FrameName, export_from_model, is_far_from_the_origin
-from geoid_core.export.texture import bake_texture
+from geoid_core.export.frames import Y_UP, FrameName, export_from_model, split_far_origin
+from geoid_core.export.solid import carve_solid
+from geoid_core.export.texture import Textures, bake_textures
+from geoid_core.export.unwrapping import Unwrapped, unwrap
 from geoid_core.imaging import scaled_to, to_pil
+from geoid_core.io.glb import Glb
+from geoid_core.maths.camera import Camera
+from geoid_core.maths.framing import framing
 from geoid_core.maths.materials import Materials
-from geoid_core.runtime.files import AnyPath, atomic
+from geoid_core.maths.rotations import Similarity
+from geoid_core.runtime.files import AnyPath
 from geoid_core.runtime.progress import say
-from geoid_core.scene.extent import spread_cameras
+from geoid_core.scene.sightings import covering_cameras
 from geoid_core.scene.surface import drop_small_components, fuse_surface
+from geoid_core.splat.gaussians import Gaussians
 from geoid_core.stage import Stage
 
-VOXEL, REACH = 1 / 220, 3.5
-"""In units of the subject's distance."""
+FINEST_VOXEL, VOXEL, REACH = 1 / 600, 1 / 220, 3.5
+"""In units of the subject's distance. The less there is to export, the finer its voxels."""
+VOXELS_ACROSS = 400
+SMALLEST_PIECE = 0.005
+"""A share of an isolated object's triangles."""
 Bounds = tuple[float, float, float, float, float, float]
 
 
@@ -38,69 +50,92 @@ def export_mesh(
 
     `crop` is the lowest and then the highest corner of a box, in the file's frame.
     """
-    import trimesh
-    import xatlas
-
     path = check_destination(path, ".glb", overwrite=overwrite)
     if not (100 <= faces <= 2_000_000 and 64 <= texture_size <= 4096):
         raise GeoidError("A mesh may have 100 to 2,000,000 faces, and textures of 64 to 4,096 pixels a side.")
-    gaussians, moved = stage.editor.subject(look), export_from_model(stage, look, frame, Y_UP)
-    cameras = [c.resized(scaled_to(c.size, min(max(*c.size, 800), 1600))) for c in spread_cameras(stage.cameras, 1600)]
-    say("Fusing and simplifying the surface.")
-    mesh = fuse_surface(
-        gaussians,
-        spread_cameras(cameras, 800),
-        VOXEL * stage.editor.subject_distance,
-        REACH * stage.editor.subject_distance,
-    )
-    if crop is not None:
-        placed = moved.points(torch.tensor(np.asarray(mesh.vertices))).numpy()
-        mesh.remove_vertices_by_mask(((placed < crop[:3]) | (placed > crop[3:])).any(1))
-    mesh = _simplified(drop_small_components(mesh, 300), faces)
+    nothing = GeoidError("There is no surface to export" + (" inside the crop." if crop or look.crop else "."))
+    gaussians = stage.editor.subject(look)
+    if not len(gaussians):
+        raise nothing
+    moved = export_from_model(stage, look, frame, Y_UP, gaussians.means)
+    wanted = gaussians if crop is None else gaussians.where(_inside(crop, moved.points(gaussians.means)))
+    if not len(wanted):
+        raise nothing
+
+    cameras = covering_cameras(gaussians, stage.cameras)
+    if look.isolates:
+        mesh = carve_solid(wanted, cameras, stage.editor.survey.ground)
+        mesh = drop_small_components(mesh, int(SMALLEST_PIECE * len(mesh.triangles)))
+        cameras = [framing(camera, wanted.means, texture_size // 2) for camera in cameras]
+    else:
+        cameras = [each.resized(scaled_to(each.size, min(max(*each.size, 800), 1600))) for each in cameras]
+        mesh = _open_surface(stage, gaussians, wanted, cameras)
+        if crop is not None:
+            mesh.remove_vertices_by_mask(~_inside(crop, moved.points(_vertices_of(mesh))).numpy())
+        mesh = drop_small_components(mesh, 300)
     if not mesh.has_triangles():
-        raise GeoidError("There is no surface to export" + (" inside the crop." if crop or look.crop else "."))
+        raise nothing
 
-    say("Unwrapping.")
-    atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
-    packing.resolution, packing.padding = texture_size, 2
-    atlas.add_mesh(np.asarray(mesh.vertices), np.asarray(mesh.triangles))
-    atlas.generate(pack_options=packing)
-    source, triangles, uv = atlas[0]
-    vertices = torch.tensor(np.hstack([mesh.vertices, mesh.vertex_normals])[source]).float()
-    maps = bake_texture(
-        gaussians, cameras, vertices, torch.tensor(triangles.astype(int)), torch.tensor(uv), texture_size
+    say("Simplifying and unwrapping.")
+    unwrapped = unwrap(_simplified(mesh, faces, is_closed=look.isolates), texture_size)
+    if crop is None:  # the size and the origin are the mesh's own, exactly
+        moved = export_from_model(stage, look, frame, Y_UP, unwrapped.positions)
+    _write(path, unwrapped, bake_textures(stage, look, unwrapped, cameras, texture_size), moved)
+    return len(unwrapped.triangles)
+
+
+def _open_surface(stage: Stage, gaussians: Gaussians, wanted: Gaussians, cameras: list[Camera]) -> Any:
+    distance = stage.editor.survey.subject_distance
+    voxel = np.clip(math.sqrt(wanted.areas.sum()) / VOXELS_ACROSS, FINEST_VOXEL * distance, VOXEL * distance)
+    if voxel < VOXEL * distance:  # fusing all that is cropped away would then take too much memory
+        low, high = wanted.means.amin(0) - 0.05, wanted.means.amax(0) + 0.05
+        gaussians = gaussians.where(((gaussians.means > low) & (gaussians.means < high)).all(1))
+    return fuse_surface(
+        gaussians, [each.resized(scaled_to(each.size, 800)) for each in cameras], voxel, REACH * distance
     )
 
-    albedo, roughness, metallicity = Materials.unpack(maps)
-    material = trimesh.visual.material.PBRMaterial(
-        name="geoid",
-        baseColorTexture=to_pil(albedo),
-        metallicRoughnessTexture=to_pil(torch.cat([torch.ones_like(roughness), roughness, metallicity])),
-        metallicFactor=1.0,
-        roughnessFactor=1.0,
-        doubleSided=True,
-    )
-    # trimesh counts v from the bottom.
-    visual = trimesh.visual.TextureVisuals(uv * [1, -1] + [0, 1], material)
-    normals = vertices[:, 3:].numpy() @ moved.rotation.T
+
+def _inside(bounds: Bounds, points: torch.Tensor) -> torch.Tensor:
+    return ((points >= points.new_tensor(bounds[:3])) & (points <= points.new_tensor(bounds[3:]))).all(1)
+
+
+def _vertices_of(mesh: Any) -> torch.Tensor:
+    return torch.tensor(np.asarray(mesh.vertices))
+
+
+def _simplified(mesh: Any, faces: int, *, is_closed: bool) -> Any:
+    mesh = mesh.filter_smooth_taubin(5).simplify_quadric_decimation(faces).remove_degenerate_triangles()
+    if not is_closed:  # it would open holes
+        mesh = mesh.remove_duplicated_triangles().remove_non_manifold_edges()
+    return mesh.remove_unreferenced_vertices().compute_vertex_normals()
+
+
+def _write(path: Path, mesh: Unwrapped, textures: Textures, export_from_model: Similarity) -> None:
     # glTF's vertices are single precision, but a node's translation is not.
-    origin = moved.matrix[:3, 3] if is_far_from_the_origin(moved) else np.zeros(3)
-    positions = moved.points(vertices[:, :3]).numpy() - origin
-    model = trimesh.Scene()
-    model.add_geometry(
-        trimesh.Trimesh(positions, triangles, vertex_normals=normals, visual=visual, process=False),
-        transform=trimesh.transformations.translation_matrix(origin),
-    )
-    with atomic(path) as partial:
-        partial.write_bytes(trimesh.exchange.gltf.export_glb(model, include_normals=True))
-    return len(triangles)
-
-
-def _simplified(mesh: Any, faces: int) -> Any:
-    if not mesh.has_triangles():
-        return mesh
-    mesh = mesh.filter_smooth_taubin(5).simplify_quadric_decimation(faces)
-    mesh = mesh.remove_degenerate_triangles().remove_duplicated_triangles().remove_non_manifold_edges()
-    mesh = mesh.remove_unreferenced_vertices().compute_vertex_normals()
-    mesh.vertex_colors.clear()
-    return mesh
+    moved, origin = split_far_origin(export_from_model)
+    tangents = np.column_stack([mesh.tangents[:, :3].numpy() @ moved.rotation.T, mesh.tangents[:, 3]])
+    albedo, roughness, metallicity = Materials.unpack(textures.maps)
+    glb = Glb()
+    material = {
+        "name": "geoid",
+        "pbrMetallicRoughness": {
+            "baseColorTexture": glb.texture(to_pil(albedo)),
+            "metallicRoughnessTexture": glb.texture(
+                to_pil(torch.cat([torch.ones_like(roughness), roughness, metallicity]))
+            ),
+        },
+        "normalTexture": glb.texture(to_pil(textures.normals)),
+        "doubleSided": True,
+    }
+    attributes = {
+        "POSITION": moved.points(mesh.positions).numpy(),
+        "NORMAL": mesh.normals.numpy() @ moved.rotation.T,
+        "TANGENT": tangents,
+        "TEXCOORD_0": mesh.uv.numpy(),
+    }
+    primitive = {
+        "attributes": {name: glb.attribute(values) for name, values in attributes.items()},
+        "indices": glb.indices(mesh.triangles.numpy()),
+        "material": glb.add("materials", material),
+    }
+    glb.write(path, primitive, origin)

@@ -1,74 +1,65 @@
-"""A standard 3D Gaussian PLY with material properties, and optionally a new look baked into its colours."""
+"""The Gaussians for other viewers, optionally with a new look baked into their colours."""
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 
 from geoid_core.editing.look import Crop, Look
 from geoid_core.errors import GeoidError
 from geoid_core.export.destination import check_destination
-from geoid_core.export.frames import Y_DOWN, FrameName, export_from_model, is_far_from_the_origin
+from geoid_core.export.frames import Y_DOWN, Y_UP, FrameName, export_from_model, split_far_origin
+from geoid_core.export.splat_files import Splats, write_splat_glb, write_splat_ply, write_spz
 from geoid_core.fitting.trainer import view_for_step
-from geoid_core.io.ply import write_ply
-from geoid_core.maths import harmonics
-from geoid_core.maths.rotations import z_axis
 from geoid_core.runtime.files import AnyPath
-from geoid_core.runtime.progress import track, warn
+from geoid_core.runtime.progress import track
 from geoid_core.scene.extent import spread_cameras
+from geoid_core.scene.sightings import sightings_of
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.rasterise import rasterise
 from geoid_core.stage import Stage
 
-FORMAT_VERSION = 1
+FORMATS = {".ply": (write_splat_ply, Y_DOWN), ".spz": (write_spz, Y_UP), ".glb": (write_splat_glb, Y_UP)}
 BAKE_STEPS = 500
 
 
 def export_splat(
     stage: Stage, look: Look, path: AnyPath, frame: FrameName = "upright", *, overwrite: bool = False
 ) -> int:
-    """Writes a PLY, with the look's light baked into its colours if it has one. Returns the number of Gaussians."""
-    path = check_destination(path, ".ply", overwrite=overwrite)
-    moved = export_from_model(stage, look, frame, Y_DOWN)
-    if not len(stage.editor.subject(look) if look.light.env_map else stage.editor.shown(look)):
-        raise GeoidError("There is nothing to export inside the crop.")
-    gaussians = bake(stage, look) if look.light.env_map else stage.editor.shown(look)
-    facing = _towards_the_cameras(gaussians, stage)
-    positions = moved.points(gaussians.means)
-    if is_far_from_the_origin(moved):
-        warn("The scene is far from its frame's origin, so positions are doubles. Some splat viewers need it upright.")
-    else:
-        positions = positions.float()
-    gaussians = gaussians.moved(moved)
-    # Many readers take only files with all of degree 3, and with the usual properties first, in this order.
-    rest = F.pad(gaussians.colour_rest, (0, 0, 0, 15 - gaussians.colour_rest.shape[1])).mT.flatten(1)
-    groups = [
-        (["x", "y", "z"], positions),
-        (["nx", "ny", "nz"], z_axis(gaussians.quats) * facing),
-        ([f"f_dc_{k}" for k in range(3)], (gaussians.colours - 0.5) / harmonics.CONSTANT),
-        ([f"f_rest_{k}" for k in range(45)], rest),
-        (["opacity"], gaussians.opacity_logits[:, None]),
-        ([f"scale_{k}" for k in range(3)], gaussians.log_scales),
-        ([f"rot_{k}" for k in range(4)], F.normalize(gaussians.quats)),
-        (["albedo_0", "albedo_1", "albedo_2", "roughness", "metallicity"], gaussians.materials),
-    ]
-    columns = {name: column for names, table in groups for name, column in zip(names, table.T, strict=True)}
-    write_ply(path, columns, [f"geoid format_version {FORMAT_VERSION}", f"geoid frame {frame}"])
+    """Writes a PLY, an SPZ or a GLB, with the look's light baked in if it has one. Returns the number of Gaussians."""
+    path = check_destination(path, *FORMATS, overwrite=overwrite)
+    write, convention = FORMATS[path.suffix.lower()]
+    gaussians = stage.editor.subject(look) if look.light.env_map else stage.editor.shown(look)
+    if not len(gaussians):
+        raise GeoidError("There is nothing to export" + (" inside the crop." if look.crop else "."))
+    moved, origin = split_far_origin(export_from_model(stage, look, frame, convention, gaussians.means))
+    if look.light.is_new or stage.renderer.reshades(look):
+        gaussians = bake(stage, look, gaussians)
+    normals = sightings_of(gaussians, stage.cameras).facing
+    if gaussians.tilts is not None:
+        normals = F.normalize(normals + gaussians.tilts)
+    normals = normals.cpu() @ torch.tensor(moved.rotation).float().T
+    write(path, Splats(gaussians.moved(moved).map(torch.Tensor.cpu), normals, origin, frame))
     return len(gaussians)
 
 
-def bake(stage: Stage, look: Look) -> Gaussians:
-    """Fit the colour coefficients to relit pictures, which takes in shadows, highlights and the tone curve alike."""
-    gaussians, cameras = stage.editor.subject(look), spread_cameras(stage.cameras, 1000)
-    on_black = look.lit(backdrop="black").but(crop=look.crop and Crop(box=look.crop.box))
+def bake(stage: Stage, look: Look, gaussians: Gaussians) -> Gaussians:
+    """Fits the colour coefficients to the look's pictures, which takes in shadows, highlights and the tone curve."""
+    cameras = spread_cameras(stage.cameras, 1000)
+    lighting = stage.renderer.lights.pinned(look.light).but(backdrop="transparent", ground=False)
+    alone = look.but(light=lighting, crop=look.crop and Crop(box=look.crop.box))
     targets = []
     for camera in track(cameras, "Relighting"):
-        gbuffer, rgb = stage.render(camera, on_black)
-        targets.append((rgb.half().cpu(), gbuffer.coverage[0].cpu() > 0.02))
+        gbuffer, rgba = stage.render(camera, alone)
+        targets.append((rgba[:3].half().cpu(), gbuffer.coverage[0].cpu() > 0.02))
 
-    colours = gaussians.material.albedo.clone().requires_grad_()
-    rest = torch.zeros_like(gaussians.colour_rest).requires_grad_()
+    start = gaussians.colours, gaussians.colour_rest
+    if look.light.env_map:
+        start = gaussians.material.albedo, torch.zeros_like(gaussians.colour_rest)
+    colours, rest = (tensor.clone().requires_grad_() for tensor in start)
+    is_free = torch.ones_like(colours[:, :1]) if look.light.is_new else stage.editor.edited(look).is_repainted[:, None]
+    colours.register_hook(lambda gradient: gradient * is_free)
+    rest.register_hook(lambda gradient: gradient * is_free[..., None])
     baked = replace(gaussians, colours=colours, colour_rest=rest)
     optimiser = torch.optim.Adam([{"params": [colours], "lr": 0.03}, {"params": [rest], "lr": 0.004}], eps=1e-12)
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.05 ** (1 / BAKE_STEPS))
@@ -81,15 +72,3 @@ def bake(stage: Stage, look: Look) -> Gaussians:
         optimiser.step()
         schedule.step()
     return replace(gaussians, colours=colours.detach(), colour_rest=rest.detach())
-
-
-def _towards_the_cameras(gaussians: Gaussians, stage: Stage) -> torch.Tensor:
-    """±1 for each Gaussian: a disc has two sides, and the outer is the one from which it shows most."""
-    axes, votes = z_axis(gaussians.quats), torch.zeros(len(gaussians), 1, device=stage.scene.device)
-    for camera in spread_cameras(stage.cameras, 320):
-        # The gradient of a picture's sum with respect to a feature is that Gaussian's total blending weight.
-        probe = torch.zeros_like(votes, requires_grad=True)
-        (weight,) = torch.autograd.grad(rasterise(gaussians.ellipsoids, probe, camera).image[0].sum(), probe)
-        sight = gaussians.means.new_tensor(np.array(camera.position)) - gaussians.means
-        votes += (weight + 1e-6) * (axes * sight).sum(1, keepdim=True).sign()
-    return torch.where(votes < 0, -1.0, 1.0)

@@ -1,56 +1,89 @@
-"""A mesh's material texture, gathered from rendered views."""
+"""A mesh's textures, gathered from rendered views."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float
 from scipy import ndimage
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from geoid_core.imaging import pixel_centres, sample
+from geoid_core.editing.look import Look
+from geoid_core.export.photo_detail import photo_details
+from geoid_core.export.unwrapping import Unwrapped
+from geoid_core.imaging import Planes, Rgb, pixel_centres, sample
 from geoid_core.maths.camera import Camera
+from geoid_core.maths.colour import SRGB_OFFSET
 from geoid_core.maths.depth import reproject
 from geoid_core.maths.materials import Maps
 from geoid_core.runtime.progress import track
-from geoid_core.splat.gaussians import Gaussians
-from geoid_core.splat.gbuffer import draw
+from geoid_core.splat.gbuffer import GBuffer, draw
+from geoid_core.stage import Stage
+
+SAME_DEPTH = 0.02
+"""A share of the depth."""
+STEEPEST = 0.3
+"""The least cosine between the mapped normal and the mesh's own."""
+
+
+class Textures(NamedTuple):
+    maps: Maps
+    normals: Rgb
+    """In tangent space, as n / 2 + 1 / 2."""
 
 
 @torch.no_grad()
-def bake_texture(
-    gaussians: Gaussians,
-    cameras: Sequence[Camera],
-    vertices: Float[Tensor, "vertices 6"],
-    faces: Int[Tensor, "faces 3"],
-    uv: Float[Tensor, "vertices 2"],
-    size: int,
-) -> Maps:
-    """`vertices` holds positions, then normals. `uv` starts at the texture's top-left corner."""
-    used, face, barycentric = _rasterise_uv(faces, uv, size)
-    surface = F.embedding_bag(faces[face], vertices, per_sample_weights=barycentric, mode="sum")
-    points, normals = surface[:, :3].contiguous(), F.normalize(surface[:, 3:])
-    totals = torch.zeros(len(points), 6)
-    for camera in track(cameras, "Baking textures"):
-        gbuffer = draw(gaussians, camera)
-        depth, maps = gbuffer.solid_depth.cpu(), gbuffer.maps.cpu()
-        where, gap = reproject(points, camera, depth)
-        seen = (gap.abs() < 0.02).nonzero()[:, 0]
-        sight = points.new_tensor(camera.position) - points[seen]
-        # A view counts by the square of its pixels per unit of surface, so the sharpest ones prevail.
-        weight = ((sight * normals[seen]).sum(1, keepdim=True).clamp(min=0) / sight.norm(dim=1, keepdim=True) ** 3) ** 2
-        totals[seen] += F.pad(sample(maps, where[seen]).T, (0, 1), value=1) * weight
+def bake_textures(stage: Stage, look: Look, mesh: Unwrapped, cameras: Sequence[Camera], size: int) -> Textures:
+    edited = stage.editor.surfaces(look)
+    gaussians, trained = edited.gaussians, stage.scene.gaussians
+    used, face, barycentric = _rasterise_uv(mesh.triangles, mesh.uv, size)
+    vertices = torch.cat([mesh.positions, mesh.normals, mesh.tangents], 1)
+    texels = F.embedding_bag(mesh.triangles[face], vertices, per_sample_weights=barycentric, mode="sum")
+    points, normals, tangents, handedness = (part.contiguous() for part in texels.split([3, 3, 3, 1], 1))
+    normals = F.normalize(normals)
 
-    values, unseen = totals[:, :5] / totals[:, 5:], totals[:, 5] == 0
-    nearest = KDTree(gaussians.means.cpu()).query(points[unseen], workers=-1)[1]
-    values[unseen] = gaussians.materials.cpu()[nearest]
-    texture = torch.zeros(size, size, 5)
-    texture[used] = values
+    # Where an edit has repainted or moved a surface, the photos no longer show it.
+    is_as_shot = ~edited.is_repainted & (gaussians.means == trained.means[edited.source]).all(1)
+    gbuffers = (draw(gaussians, camera, is_as_shot[:, None].float()) for camera in track(cameras, "Baking textures"))
+    views = ((each, torch.cat([each.maps, each.normals, each.colour])) for each in gbuffers)
+    values, is_seen = _mean_of_views(points, normals, views, planes=9)
+    maps, mapped_normals, shows_in_photos = values.split([5, 3, 1], 1)
+    nearest = KDTree(gaussians.means.cpu()).query(points[~is_seen], range(1, 9), eps=1, workers=-1)[1]
+    maps[~is_seen] = gaussians.materials.cpu()[nearest.clip(max=len(gaussians) - 1)].mean(1)
+    detail = _mean_of_views(points, normals, photo_details(stage), planes=3)[0] * shows_in_photos
+    maps[:, :3] = (maps[:, :3] + SRGB_OFFSET) * detail.exp() - SRGB_OFFSET
+
+    tangents = F.normalize(tangents - normals * (tangents * normals).sum(1, keepdim=True))
+    frames = torch.stack([tangents, torch.linalg.cross(normals, tangents) * handedness.sign(), normals], 1)
+    local = (frames * mapped_normals[:, None]).sum(2)
+    local[:, 2].clamp_(min=STEEPEST)
+
+    texture = torch.zeros(size, size, 8)
+    texture[used] = torch.cat([maps, F.normalize(local) / 2 + 0.5], 1)
     # Every empty texel copies the nearest used one, so that no filter or mip level reads a seam.
     rows, columns = ndimage.distance_transform_edt(~used.numpy(), return_distances=False, return_indices=True)
-    return texture[rows, columns].permute(2, 0, 1)
+    return Textures(*texture[rows, columns].permute(2, 0, 1).split([5, 3]))
+
+
+def _mean_of_views(
+    points: Tensor, normals: Tensor, views: Iterable[tuple[GBuffer, Planes]], planes: int
+) -> tuple[Float[Tensor, "points planes"], Bool[Tensor, "points"]]:
+    """Also whether any view saw each point. The others get zeros."""
+    totals, offsets = torch.zeros(len(points), planes + 1), (points * normals).sum(1)
+    for gbuffer, values in views:
+        eye = points.new_tensor(gbuffer.camera.position)
+        height = normals @ eye - offsets
+        facing = (height > 0).nonzero()[:, 0]
+        where, gap = reproject(points[facing], gbuffer.camera, gbuffer.solid_depth.cpu())
+        is_in_view = gap.abs() < SAME_DEPTH
+        seen, where = facing[is_in_view], where[is_in_view]
+        # A view counts by the square of its pixels per unit of surface, so the sharpest ones prevail.
+        weight = (height[seen] / (eye - points[seen]).norm(dim=1) ** 3) ** 2
+        totals.index_add_(0, seen, F.pad(sample(values.cpu(), where).T, (0, 1), value=1) * weight[:, None])
+    return totals[:, :-1] / totals[:, -1:].clamp(min=1e-30), totals[:, -1] > 0
 
 
 def _rasterise_uv(faces: Tensor, uv: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:

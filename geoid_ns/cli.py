@@ -8,7 +8,7 @@ import tyro
 from tyro.conf import OmitArgPrefixes, OmitSubcommandPrefixes, arg
 
 from geoid_ns.commands.doctor import Doctor
-from geoid_ns.commands.export import Mesh, Splat
+from geoid_ns.commands.export import Light, Mesh, Splat
 from geoid_ns.commands.process import Process
 from geoid_ns.commands.render import Render
 from geoid_ns.commands.view import View
@@ -18,7 +18,7 @@ from geoid_ns.commands.view import View
 class Export:
     """Write the scene for other programs."""
 
-    kind: Annotated[Splat | Mesh, arg(name="")]
+    kind: Annotated[Splat | Mesh | Light, arg(name="")]
 
     def main(self) -> None:
         self.kind.main()

@@ -10,7 +10,10 @@ LAYERS = [
     *(f"geoid_core.{name}" for name in ("errors", "imaging", "settings", "maths", "runtime", "io", "dataset")),
     *(f"geoid_core.{name}" for name in ("splat", "optics", "scene", "editing", "rendering", "fitting")),
     *(f"geoid_core.processing.{name}" for name in ("capture", "geometry", "predictors", "consensus")),
-    *(f"geoid_core.{name}" for name in ("processing", "stage", "export", "pipeline", "training")),
+    *(
+        f"geoid_core.{name}"
+        for name in ("processing", "stage", "objects", "refining", "export", "pipeline", "training")
+    ),
     "geoid_core",
     "nerfstudio",
     *(f"geoid_ns.{name}" for name in ("failures", "viewer", "method")),

@@ -22,9 +22,19 @@ class Render(LightOptions):
     """A transforms.json or a camera path from the viewer. Default: a turntable."""
     frames: int = 120
     """Of the turntable."""
+    height: float | None = None
+    """Of the turntable's camera, in degrees above the level. Default: as the photos were taken."""
+    distance: float = 1
+    """Of the turntable's camera, as a multiple of the usual one."""
+    bearing: float = 0
+    """Where the turntable starts, in degrees from the first photo."""
+    turn: Literal["camera", "light"] = "camera"
+    """What goes round."""
     long_side: int | None = None
-    """In pixels. Default: that of --cameras, or for the turntable that of training."""
-    channel: Literal["albedo", "roughness", "metallicity", "depth", "normal"] | None = None
+    """In pixels. Default: that of --cameras, or for the turntable the photos', up to 1080p."""
+    format: Literal["png", "exr"] = "png"
+    """An EXR is linear, with no tone curve."""
+    channel: Literal["albedo", "roughness", "metallicity", "depth", "normal", "casters"] | None = None
     video: bool = False
     """Write video.mp4 in place of images."""
     fps: float = 30
@@ -34,14 +44,18 @@ class Render(LightOptions):
     def main(self) -> None:
         with one_line_failures():
             from geoid_core.export.pictures import render
+            from geoid_core.export.turntable import Turntable
 
             if self.channel and self.env_map:
                 raise GeoidError("A channel does not depend on the light. Give --channel or --env-map, not both.")
+            turntable = Turntable(self.frames, self.height, self.distance, self.bearing, self.turn)
+            if self.cameras and turntable != Turntable(self.frames):
+                raise GeoidError("--height, --distance, --bearing and --turn are the turntable's. Leave out --cameras.")
             files = render(
                 *self.open(),
                 self.output_dir,
-                self.cameras,
-                frames=self.frames,
+                self.cameras or turntable,
+                format=self.format,
                 long_side=self.long_side,
                 channel=self.channel,
                 video=self.video,

@@ -1,107 +1,81 @@
-"""The Edit tab."""
+"""The Edit tab. Each browser tab has its own, over the one list of edits."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
-from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
 from viser import Icon
 
-from geoid_core.editing.look import Edit, Invert, Region, Wedge
+from geoid_core.editing.edits import middle_of
+from geoid_core.editing.look import Edit, Move
 from geoid_core.errors import GeoidError
-from geoid_ns.viewer.tab import Desk, Tab, camera_axes
+from geoid_ns.viewer.edit_list import EditList
+from geoid_ns.viewer.select_panel import SelectPanel
+from geoid_ns.viewer.space import SCALE, rotation_of, to_dataset
+from geoid_ns.viewer.tab import Desk, Tab
 
 
 class EditTab(Tab):
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
-        gui, history = self.gui, self.session.history
-
-        # Not button groups: viser drops a second press of the same one.
-        def button(label: str, icon: str, act: Any) -> None:
-            gui.add_button(label, icon=icon).on_click(self.action(act))
-
+    def __init__(self, desk: Desk, client: Any) -> None:
+        super().__init__(desk, client.gui)
+        gui, self._client = self.gui, client
         with gui.add_folder("Select"):
-            self.mode = gui.add_dropdown("Mode", ("replace", "add", "subtract"))
-            self.tolerance = gui.add_slider("Tolerance", 0.02, 1.0, 0.01, Region.model_fields["tolerance"].default)
-            gui.add_button("Click a surface", icon=Icon.CLICK).on_click(
-                self.pointer_tool("click", "Click in the scene.", self._region)
-            )
-            gui.add_button("Drag a rectangle", icon=Icon.MARQUEE_2).on_click(
-                self.pointer_tool("rect-select", "Drag in the scene.", self._wedge)
-            )
-            button("Invert", Icon.CONTRAST, lambda _: self._extend(Invert()))
-            button("Clear", Icon.X, self._clear)
-        with gui.add_folder("Change"):
-            self.colour = gui.add_rgb("Colour", (40, 90, 200))
-            button(
-                "Recolour", Icon.BRUSH, lambda _: self._change(colour=tuple(level / 255 for level in self.colour.value))
-            )
-            for name in ("roughness", "metallicity"):
-                slider = gui.add_slider(name.title(), 0.0, 1.0, 0.01, 0.2 if name == "roughness" else 1.0)
-                button(
-                    f"Set {name}", Icon.ADJUSTMENTS, partial(lambda n, s, _: self._change(**{n: s.value}), name, slider)
-                )
+            self._select = SelectPanel(desk, client)
+        with gui.add_folder("Material"):
+            self._colour = gui.add_rgb("Colour", (40, 90, 200))
+            self._texture = gui.add_slider("Keep texture", 0.0, 1.0, 0.05, 1.0, hint="0 gives a flat colour")
+            self.button("Recolour", self._recolour, Icon.BRUSH)
+            for name, value in (("roughness", 0.2), ("metallicity", 1.0)):
+                slider = gui.add_slider(name.title(), 0.0, 1.0, 0.01, value)
+                self.button(f"Set {name}", partial(self._set, name, slider), Icon.ADJUSTMENTS)
+        with gui.add_folder("Object"):
+            self.button("Remove", lambda _: self._change(remove=True), Icon.ERASER)
+            self.button("Keep only this", lambda _: self._change(keep_only=True), Icon.CUT)
+            self.button("Move and turn", self._grab, Icon.ARROWS_MOVE)
+            self._put_down = self.button("Put it there", self._move, Icon.CHECK)
+            self.button("Cast shadows", lambda _: self._change(casts_shadow=True), Icon.SHADOW)
+            self.button("Cast no shadows", lambda _: self._change(casts_shadow=False), Icon.SHADOW_OFF)
         with gui.add_folder("Edits"):
-            button("Undo", Icon.ARROW_BACK_UP, lambda _: history.undo())
-            button("Redo", Icon.ARROW_FORWARD_UP, lambda _: history.redo())
-            self.listing = gui.add_markdown("")
-        self.tolerance.on_update(self.action(self._retune))
+            self._list = EditList(desk, client)
+        self._grip: tuple[Any, np.ndarray] | None = None
+        """The handle of a move that is under way, and where it started."""
+
+    def close(self) -> None:
+        self.desk.tabs = [tab for tab in self.desk.tabs if tab not in (self, self._select, self._list)]
+        self.session.hands.pop(self._client.client_id, None)
 
     def show(self) -> None:
-        lines = []
-        for number, edit in enumerate(self.session.look.edits, 1):
-            problem = self.session.stage().editor.select.problem(edit.selection)
-            lines.append(f"{number}. {_describe(edit)}" + (f" **This {problem}.**" if problem else ""))
-        self.listing.content = "\n".join(lines) or "None yet."
+        self._put_down.visible = self._grip is not None
 
-    def _extend(self, step: Region | Wedge | Invert) -> None:
-        replaces = self.mode.value == "replace" and not isinstance(step, Invert)
-        crop = self.session.look_on_screen.crop
-        step = step.but(within=crop and crop.box)
-        self.session.selection = (*(() if replaces else self.session.selection), step)
-        self.session.highlight = True
-        if not self.session.stage().select(self.session.selection).any():
-            raise GeoidError("Nothing is selected now.")
+    def _recolour(self, _: Any) -> None:
+        self._change(colour=[level / 255 for level in self._colour.value], texture=self._texture.value)
 
-    def _clear(self, _: Any) -> None:
-        self.session.selection = ()
+    def _set(self, name: str, slider: Any, _: Any) -> None:
+        self._change(**{name: slider.value})
 
-    def _combine(self) -> Any:
-        return "subtract" if self.mode.value == "subtract" else "add"
+    def _grab(self, _: Any) -> None:
+        edited = self.session.stage().editor.edited(self.session.look_on_screen)
+        chosen = edited.gaussians.where(self.session.stage().select(self._select.hand.selection)[edited.source])
+        if not len(chosen):
+            raise GeoidError("Select something first.")
+        self._select.put_the_box_away()
+        start = SCALE * middle_of(chosen).cpu().numpy()
+        self._grip = self._client.scene.add_transform_controls("/move", 1.5, depth_test=False, position=start), start
 
-    def _region(self, event: Any) -> None:
-        self._extend(self.hit(event).region(self.tolerance.value).but(mode=self._combine()))
-
-    def _wedge(self, event: Any) -> None:
-        camera, frame = event.client.camera, self.session.stage().scene.frame
-        (left, top), (right, bottom) = np.sort(event.screen_pos, axis=0)
-        on_screen = 2 * np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) - 1
-        rays = np.column_stack([on_screen * np.tan(camera.fov / 2) * [camera.aspect, 1], np.ones(4)])
-        eye = frame.inverse().matrix[:3] @ [*camera.position / VISER_NERFSTUDIO_SCALE_RATIO, 1]
-        corners = rays @ camera_axes(event.client).T @ frame.rotation
-        self._extend(Wedge(mode=self._combine(), eye=eye.tolist(), corners=corners.tolist()))
-
-    def _retune(self, _: Any) -> None:
-        """The slider acts on the latest click too."""
-        *earlier, last = self.session.selection or (None,)
-        if isinstance(last, Region):
-            self.session.selection = (*earlier, last.but(tolerance=self.tolerance.value))
-            self.session.highlight = True
+    def _move(self, _: Any) -> None:
+        if self._grip is None:
+            return
+        (handle, start), self._grip = self._grip, None
+        about, end = (np.array(to_dataset(point, self.frame)) for point in (start, handle.position))
+        turn = rotation_of(handle.wxyz).as_rotvec(degrees=True) @ self.frame.rotation
+        handle.remove()
+        self._change(move=Move(by=(end - about).tolist(), turn=turn.tolist(), about=about.tolist()))
 
     def _change(self, **values: Any) -> None:
-        session = self.session
-        if not session.stage().select(session.selection).any():
+        hand = self._select.hand
+        if not self.session.stage().select(hand.selection).any():
             raise GeoidError("Select something first.")
-        session.history.add(Edit(selection=session.selection, **values))
+        self.session.history.add(Edit(selection=hand.selection, **values))
         # The selection stays for the next change, but its tint would hide this one.
-        session.highlight = False
-
-
-def _describe(edit: Edit) -> str:
-    changes = [
-        f"{name} {value:.2f}" for name in ("roughness", "metallicity") if (value := getattr(edit, name)) is not None
-    ]
-    if edit.colour is not None:
-        changes.insert(0, "colour #" + bytes(round(255 * level) for level in edit.colour).hex())
-    return ", ".join(changes).capitalize() or "No change"
+        hand.highlight = False
+        self._select.put_the_box_away()

@@ -1,6 +1,8 @@
 """What Nerfstudio's viewer and viser keep to themselves. Nerfstudio pins viser, so these paths are fixed too."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from nerfstudio.viewer.render_state_machine import RenderAction
@@ -38,3 +40,14 @@ def _inputs(container: Any) -> Iterator[Any]:
             yield from _inputs(child)
         elif hasattr(child, "_impl"):
             yield child
+
+
+@contextmanager
+def for_one_client(client: Any, container: Any) -> Iterator[None]:
+    """Widgets that `client.gui` adds within the block go into a container that all clients share."""
+    client.gui._container_handle_from_id[container._id] = SimpleNamespace(_children={})
+    client.gui._set_container_id(container._id)
+    try:
+        yield
+    finally:
+        client.gui._set_container_id("root")

@@ -23,9 +23,10 @@ from geoid_ns.failures import one_line_failures
 from geoid_ns.viewer.access import READ_ONLY, may_write
 from geoid_ns.viewer.command_tabs import ExportTab, RenderTab
 from geoid_ns.viewer.edit_tab import EditTab
-from geoid_ns.viewer.host import host_tab, tab_group
+from geoid_ns.viewer.host import for_one_client, host_tab, tab_group
+from geoid_ns.viewer.lamps_tab import LampsTab
 from geoid_ns.viewer.relight_tab import RelightTab
-from geoid_ns.viewer.render_thread import RenderThread, retire
+from geoid_ns.viewer.render_thread import RenderThread, drawing_for, retire
 from geoid_ns.viewer.session import Session
 from geoid_ns.viewer.tab import Desk
 
@@ -62,10 +63,13 @@ class Panels(ViewerControl):
             ExportTab(desk)
         with tabs.add_tab("Relight", Icon.SUN):
             RelightTab(desk)
-        with tabs.add_tab("Edit", Icon.BRUSH):
-            EditTab(desk)
+        with tabs.add_tab("Lamps", Icon.BULB):
+            LampsTab(desk)
+        self._edit_tab = tabs.add_tab("Edit", Icon.BRUSH)
+        self._editors: dict[int, EditTab] = {}
         self._add_viewpoints(order=tabs.order - 0.5)
         server.on_client_connect(self._welcome)
+        server.on_client_disconnect(self._say_goodbye)
         desk.show()
         threading.Thread(target=self._follow_other_viewers, daemon=True).start()
         self.attached = True
@@ -77,11 +81,13 @@ class Panels(ViewerControl):
 
     def render(self, camera: Camera, crop: Crop | None) -> Picture:
         self._session.crop = crop
-        return self._session.render(camera)
+        return self._session.render(camera, drawing_for.get())
 
     def _current_stage(self) -> Stage:
         session = self._session
-        is_costly = session.shows == "relit" or session.look.edits or session.selection
+        is_costly = (
+            session.shows == "relit" or session.look.edits or any(hand.selection for hand in session.hands.values())
+        )
         is_due = self._stale and (not is_costly or time.monotonic() - self._taken_at > RETRACE_SECONDS)
         if self._stage is None or is_due:
             scene = self._scene()
@@ -96,16 +102,24 @@ class Panels(ViewerControl):
         threads[client.client_id] = RenderThread(self._desk.viewer, client, self._desk.notices)
         threads[client.client_id].start()
         _stand_at(client, self._scene().cameras[0])
+        with self._desk.lock, for_one_client(client, self._edit_tab):
+            self._editors[client.client_id] = EditTab(self._desk, client)
+        self._desk.show()
         if self._greeting:
             self._desk.notices.tell(client, self._greeting)
         if not self._session.may_write():
             client.add_notification("Changes are not saved", READ_ONLY, color="yellow")
 
+    def _say_goodbye(self, client: Any) -> None:
+        with self._desk.lock:
+            if editor := self._editors.pop(client.client_id, None):
+                editor.close()
+
     def _check_saved_light(self) -> str | None:
         """A panorama that has gone stays chosen, in case it comes back, but cannot be shown."""
         try:
             if self._session.look.light.env_map:
-                self._current_stage().renderer.light(self._session.look.light)
+                self._current_stage().renderer.lights.light(self._session.look.light)
         except GeoidError as error:
             self._session.shows = "captured"
             return str(error)

@@ -3,6 +3,7 @@
 import os
 import sys
 import traceback
+from contextvars import ContextVar
 from typing import Any
 
 from nerfstudio.viewer.render_state_machine import RenderStateMachine
@@ -14,6 +15,9 @@ from geoid_ns.viewer.notices import Notices, busy
 Z_BUFFER = "gl_z_buf_depth"
 """The host adds this to the outputs, at a smaller size than theirs."""
 
+drawing_for = ContextVar("drawing_for", default=0)
+"""The client whose frame this is. The host does not tell the model."""
+
 
 class RenderThread(RenderStateMachine):
     def __init__(self, viewer: Any, client: Any, notices: Notices) -> None:
@@ -22,6 +26,7 @@ class RenderThread(RenderStateMachine):
         self._failure: str | None = None
 
     def run(self) -> None:
+        drawing_for.set(self.client.client_id)
         while self.running:
             try:
                 super().run()

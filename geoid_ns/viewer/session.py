@@ -2,14 +2,17 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 import torch
 
 from geoid_core.editing.history import History
-from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE, Crop, Look, Selection, write_look
+from geoid_core.editing.look import LIGHTS_FOLDER, LOOK_FILE, Crop, Look, write_look
+from geoid_core.editing.steps import Selection
 from geoid_core.errors import GeoidError
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.constants import constant
@@ -20,8 +23,18 @@ from geoid_core.stage import Channel, Stage
 from geoid_ns.viewer.access import READ_ONLY
 
 HIGHLIGHT, HIGHLIGHT_STRENGTH = (1.0, 0.1, 0.9), 0.6
+CHECKER = 0.02
+"""The side of the squares behind what is transparent, as a share of the picture's height."""
 SNAPSHOTS_FOLDER = "looks"
 SHOWS = ("captured", "relit", *get_args(Channel))
+
+
+@dataclass
+class Hand:
+    """What one browser tab has selected."""
+
+    selection: Selection = ()
+    highlight: bool = True
 
 
 class Session:
@@ -32,11 +45,11 @@ class Session:
         self.stage = stage
         self.may_write = may_write
         self.history = History(folder / LOOK_FILE, may_write)
-        self.shows = "relit" if self.look.light.env_map else "captured"
+        self.shows = "relit" if self.look.light.is_new else "captured"
         """One of SHOWS. Looking at the captured light or a channel leaves the chosen light in the look."""
         self.crop: Crop | None = None
-        self.selection: Selection = ()
-        self.highlight = True
+        self.hands = defaultdict[int, Hand](Hand)
+        """By client."""
 
     @property
     def look(self) -> Look:
@@ -45,24 +58,28 @@ class Session:
     @property
     def look_on_screen(self) -> Look:
         look = self.look.but(crop=self.crop or self.look.crop)
-        return look if self.shows == "relit" else look.lit(env_map=None)
+        return look if self.shows == "relit" else look.as_captured()
 
     @property
     def channel(self) -> Channel | None:
         return next((name for name in get_args(Channel) if name == self.shows), None)
 
-    def render(self, camera: Camera) -> Picture:
-        stage, look = self.stage(), self.look_on_screen
+    def render(self, camera: Camera, client: int = 0) -> Picture:
+        stage, look, hand = self.stage(), self.look_on_screen, self.hands[client]
         gbuffer, rgb = stage.render(camera, look)
         if self.channel:
-            rgb = stage.channel(gbuffer, self.channel)
-        if self.selection and self.highlight:
-            strength = HIGHLIGHT_STRENGTH * stage.selection_mask(camera, self.selection, look)
+            rgb = stage.draw_channel(camera, look, self.channel)
+        if len(rgb) == 4:
+            rgb = rgb[:3] + (1 - rgb[3:]) * _checkerboard(camera, rgb.device)
+        if hand.selection and hand.highlight:
+            strength = HIGHLIGHT_STRENGTH * stage.selection_mask(camera, hand.selection, look)
             rgb = torch.lerp(rgb, constant(HIGHLIGHT, rgb)[:, None, None], strength)
         return Picture(gbuffer, rgb)
 
-    def light_with(self, env_map: str) -> None:
-        self.stage().renderer.light(self.look.lit(env_map=env_map).light)  # fails here, not in the middle of a frame
+    def light_with(self, env_map: str | None) -> None:
+        self.stage().renderer.lights.light(
+            self.look.lit(env_map=env_map).light
+        )  # fails here, not in the middle of a frame
         self.history.relight(env_map=env_map)
         self.shows = "relit"
 
@@ -90,6 +107,11 @@ class Session:
     def require_writing(self) -> None:
         if not self.may_write():
             raise GeoidError(READ_ONLY)
+
+
+def _checkerboard(camera: Camera, device: torch.device) -> torch.Tensor:
+    columns, rows = (torch.arange(side, device=device) // (CHECKER * camera.height) for side in camera.size)
+    return 0.6 + 0.2 * ((rows[:, None] + columns) % 2)
 
 
 def plain_name(text: str) -> str:

@@ -24,7 +24,7 @@ def test_the_run_renders_as_it_did(released, name):
     saved = stage.saved_look()
     edited = saved.lit(env_map=None)
     look = {"captured": edited.lit(up=None).but(edits=()), "edited": edited, "relit": saved}[name]
-    (camera,) = turntable(stage.cameras, 1, stage.renderer.upright_from_model(look.light)).values()
+    (camera,) = turntable(stage.cameras, 1, stage.renderer.lights.upright_from_model(look.light)).values()
     likeness = psnr(stage.photograph(camera, look).cpu(), from_pil(Image.open(released / f"drawn/{name}.png")))
     assert likeness > (40 if name == "relit" else 50)  # shadows and outlines are free to improve
 

@@ -18,8 +18,8 @@ CAMERA = look_at([0.5, -2.5, 1.6], size=(64, 48))
 @pytest.mark.parametrize("env_map", ["sun", "studio"])
 def test_radiance_has_true_gradients(stage, env_map):
     look = Look().lit(env_map=env_map)
-    subject, light = stage.editor.subject(look), stage.renderer.light(look.light)
-    probes = stage.renderer.lit_probes(look).probes
+    subject, light = stage.editor.subject(look), stage.renderer.lights.light(look.light)
+    probes = stage.renderer.transport.lit_probes(look).probes
 
     def brightness(gaussians, light):
         shader = DeferredShader(gaussians, stage.scene.frame.camera(CAMERA), light, probes.lit_by(light, gaussians))
@@ -43,7 +43,9 @@ def test_no_lit_rim_parts_two_shadows(stage):
     gbuffer = stage.render(stage.scene.frame.camera(camera)).gbuffer
     towards = torch.tensor(stage.scene.frame.rotation @ np.array([0, 0.87, 0.5])).to(gbuffer.depth)
     sun = Mock(incident=lambda positions: Incident(towards[:, None, None], np.inf, torch.ones(3, 1, 1), 0.01))
-    shares = shadow_map(stage.renderer.lit_probes(Look().lit(env_map="sun")).probes.surface, gbuffer, sun).cpu()
+    shares = shadow_map(
+        stage.renderer.transport.lit_probes(Look().lit(env_map="sun")).probes.surface, gbuffer, sun
+    ).cpu()
     ball = shoot(camera).ball.numpy()
     outline = ndimage.binary_dilation(ball, iterations=2) & ~ndimage.binary_erosion(ball, iterations=2)
     outline[:124] = False  # all but its lower arc

@@ -1,6 +1,11 @@
 """Finds what the cameras circle."""
 
+import math
+
 import torch
+from jaxtyping import Float
+from scipy.spatial import KDTree
+from torch import Tensor
 
 from geoid_core.editing.neighbours import Chosen, Neighbours
 from geoid_core.scene.extent import spread_cameras
@@ -13,6 +18,8 @@ FRAMED = 0.8
 """A subject is in nearly as many of the pictures as the best framed thing is."""
 SMALLEST = 0.04
 """A share of how much the largest piece shows."""
+SAME_HUE, RARE = 0.25, 0.05
+"""A hue is one of a thing's own if this share of the thing is this near it."""
 
 
 def find_subject(survey: Survey, neighbours: Neighbours) -> Chosen:
@@ -38,4 +45,20 @@ def find_subject(survey: Survey, neighbours: Neighbours) -> Chosen:
     is_floor = (heights < -THICKNESS / 2) | (lies_flat & (heights < CLEARANCE))
     for _ in range(3):
         chosen |= ~is_floor & (neighbours.mean_around(chosen) > 0.3)
-    return chosen
+    return chosen | _lying_on_the_floor(survey.scene.gaussians.colours.cpu(), chosen, is_floor, neighbours)
+
+
+def _lying_on_the_floor(colours: Float[Tensor, "splats 3"], chosen: Chosen, is_floor: Chosen, neighbours: Neighbours) -> Chosen:
+    """Flat parts, such as a tray's, that only their colour tells from the floor."""
+    hues = (colours - colours.mean(1, keepdim=True)) / (colours.mean(1, keepdim=True).abs() + 0.15)
+    if is_floor.sum() < 1 / RARE:
+        return torch.zeros_like(chosen)
+
+    def is_common_among(others: Chosen) -> Chosen:
+        sample = hues[others][:: -(-int(others.sum()) // 2000)]
+        apart = KDTree(sample).query(hues[is_floor], [math.ceil(RARE * len(sample))], workers=-1)[0][:, 0]
+        return is_floor.masked_scatter(is_floor, torch.from_numpy(apart < SAME_HUE))
+
+    passable = is_common_among(chosen) & ~is_common_among(is_floor)
+    reached = neighbours.reached_from(chosen.nonzero()[:, 0], passable | chosen)
+    return reached | (is_floor & (neighbours.mean_around(reached) > 0.6))

@@ -21,7 +21,7 @@ from geoid_core.stage import Stage
 WIDEST_GAP = math.radians(100)
 """Between two cameras, for a turntable to cross."""
 FULL_HD = 1920, 1080
-MARGIN = 1.08
+MARGIN = 1.12
 """Round an isolated object."""
 
 

@@ -14,6 +14,8 @@ from geoid_core.maths.rays import pinhole_rays
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import SOLID, GBuffer, Geometry
 
+FAINT = 0.03
+
 
 @dataclass(frozen=True)
 class Losses:
@@ -30,6 +32,8 @@ class Losses:
     coverage: float = 0.1
     silhouette: float = 0.5
     """Coverage must match a photo's alpha, and be zero in its sky."""
+    haze: float = 6
+    """Against faint coverage outside a photo's alpha, which costs the silhouette too little to be cleared."""
     flatness: float = 0.1
     flatness_ramp: float = 0.2
     """The share of the schedule over which flatness comes in. At first there is no surface to be flat along."""
@@ -83,6 +87,8 @@ class Losses:
     def _silhouette(self, gbuffer: GBuffer, view: TrainingView) -> Tensor:
         coverage, alpha = gbuffer.coverage[0], view.alpha
         errors = coverage * (view.sky == 255) if alpha is None else (coverage - alpha).abs()
+        if alpha is not None:
+            errors = errors + (alpha == 0) * FAINT * (coverage / FAINT).log1p() * self.haze
         return self.silhouette * (errors if view.mask is None else errors * view.mask).mean()
 
     def _against_the_dataset(self, geometry: Geometry, rays: Rgb, surface: SurfaceTargets) -> dict[str, Tensor]:

@@ -34,7 +34,7 @@ DIVIDED_SHARE, FOR_FAITH = 0.35, 0.85
 """How much of the correction is taken: more if the maps kept shadows, and less if they explain the photos already."""
 FEW_SURE = 0.02
 """Where less than this share of like pixels is sure, as on metal, the maps stand."""
-TILT_COST, MOST_TILT = 0.6, 0.7
+TILT_COST, MOST_TILT = 0.4, 0.7
 SHEEN_DOUBT, OUTLINE_DOUBT, METAL_DOUBT = 2.0, 1.0, 3.0
 HUE_STOP, NORMAL_STOP, DEPTH_STOP, MAPS_STOP = 5.0, 2.0, 30.0, 2.0
 """How strongly a step in each stops a mean from spreading."""
@@ -73,8 +73,8 @@ def targets_for(
     smooth = _mean_over(divided - mapped, sureness, MAPS_STOP * box_mean(mapped, 1), CORRECTION_REACH * focal, FEW_SURE)
     correction = smooth.lerp(divided - mapped, sureness)
 
-    # Fine light and dark within one paint is relief. Predictors keep much of it as texture, so they are half believed.
-    unexplained = (divided - (1 + calibration.faith) / 2 * mapped).mean(0, keepdim=True)
+    # Fine light and dark that neither the light nor the maps explain is relief.
+    unexplained = (divided - mapped).mean(0, keepdim=True)
     relief = unexplained - _mean_over(unexplained, away_from_edges, _surface_guide(shot), RELIEF_REACH * focal)
     tilts = slope * (calibration.trust * relief * sureness * away_from_edges / (dot(slope, slope) + TILT_COST))
     tilts = tilts * (MOST_TILT / dot(tilts, tilts).sqrt().clamp(min=MOST_TILT))

@@ -20,7 +20,7 @@ from geoid_core.maths.tracks import Tracks
 from geoid_core.pipeline import process
 from geoid_core.processing.capture.sources import read_capture
 from geoid_core.processing.consensus.metrics import measure
-from geoid_core.processing.geometry.linked_views import place_cameras
+from geoid_core.processing.geometry.placing import place_cameras
 from geoid_core.processing.predictors.given_maps import GivenMaps
 from geoid_core.runtime.cache import Cache
 from geoid_core.runtime.progress import console

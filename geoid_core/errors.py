@@ -25,6 +25,10 @@ class WeightsUnavailable(GeoidError):
     """A model could not be downloaded or read."""
 
 
+class TooLarge(GeoidError):
+    """A picture is past the stated limit."""
+
+
 class WouldOverwrite(GeoidError):
     """Going on would replace something that the user made."""
 

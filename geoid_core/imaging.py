@@ -52,6 +52,13 @@ def resize(image: Planes, size: Size) -> Planes:
     return F.interpolate(image[None], size[::-1], mode="bilinear", antialias=shrinks)[0]
 
 
+def shrunk(plane: np.ndarray, size: Size) -> Plane:
+    """Of radiance, by plain means, which keep a small sun's energy. An infinite value counts as the largest other."""
+    values = torch.from_numpy(np.array(plane, np.float32))
+    values.nan_to_num_(0, float(values.nan_to_num(0, 0, 0).max()), 0)
+    return torch.from_numpy(np.array(Image.fromarray(values.numpy()).resize(size, Image.Resampling.BOX)))
+
+
 def strips(size: Size) -> Iterator[slice]:
     """The rows of a picture, from the top, in runs of about STRIP_PIXELS."""
     width, height = size

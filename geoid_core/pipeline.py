@@ -11,7 +11,7 @@ from geoid_core.processing.summary import Summary
 from geoid_core.processing.writer import Outcome, write_dataset
 from geoid_core.runtime.cache import Cache
 from geoid_core.runtime.devices import own_device
-from geoid_core.runtime.files import AnyPath
+from geoid_core.runtime.files import AnyPath, naming_a_full_disk
 from geoid_core.runtime.heap import keep_freed_memory
 from geoid_core.runtime.progress import console
 from geoid_core.runtime.team import Team, join_team
@@ -35,7 +35,7 @@ def process(
         source = find_source(Path(data))
         destination = Path(output) if output else (source if source.is_dir() else source.parent) / "geoid"
         folder.refuse_inputs_inside(destination, [source, Path(settings.maps or source)])
-        with folder.claim(destination) as cache_folder:
+        with naming_a_full_disk(destination), folder.claim(destination) as cache_folder:
             if not output:
                 folder.refuse_another_source(destination, source)
             if not overwrite:

@@ -91,4 +91,12 @@ def load_settings(config: str | os.PathLike[str]) -> Settings:
         raise GeoidError(f"{config} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(changes, dict):
         raise GeoidError(f"{config} must hold lines of the form `setting: value`.")
-    return Settings().updated(changes, config)
+    settings = Settings().updated(changes, config)
+    return _with_paths_from(Path(config).parent, settings) if Path(config).is_file() else settings
+
+
+def _with_paths_from(folder: Path, settings: Settings) -> Settings:
+    """Where that folder has them. Otherwise they are hub ids, or paths from the current folder."""
+    names = {name: getattr(settings, name) for name in ("maps", "weights", "vggt_weights")}
+    paths = {name: folder.absolute() / Path(text).expanduser() for name, text in names.items() if text}
+    return replace(settings, **{name: str(path) for name, path in paths.items() if path.is_dir()})  # type: ignore[arg-type]

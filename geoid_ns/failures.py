@@ -1,5 +1,6 @@
 """How every command fails: one line with the cause, and an exit status that is not zero."""
 
+import errno
 import os
 import shlex
 import sys
@@ -31,6 +32,8 @@ def cause_of(error: Exception) -> str:
         return f"{error} Run: {shlex.join(['ns-process-data', 'geoid', '--data', str(error.capture)])}"
     if isinstance(error, GeoidError) and error.try_with:
         return f"{error.cause} Try {shlex.join(as_flags(error.try_with))}."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) and error.filename:
+        return f"The disk is full, so {error.filename} could not be written. Make room, and run the command again."
     cause = " ".join(str(error).splitlines())
     if isinstance(error, GeoidError | OSError):
         return cause

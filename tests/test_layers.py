@@ -16,7 +16,7 @@ LAYERS = [
     ),
     "geoid_core",
     "nerfstudio",
-    *(f"geoid_ns.{name}" for name in ("failures", "viewer", "method")),
+    *(f"geoid_ns.{name}" for name in ("options", "failures", "viewer", "method")),
     "geoid_ns",
 ]
 """From the bottom up. A module belongs to the first that it lies in."""

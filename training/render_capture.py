@@ -16,7 +16,7 @@ from geoid_core.io.transforms_json import camera_entries
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.colour import linear_to_srgb
 from geoid_core.maths.materials import CHANNELS
-from geoid_core.optics.environment import preset
+from geoid_core.optics.presets import preset
 from training.renderer import Renderer, Rendering, Shot
 from training.scenes import Assets, Scene, random_scene
 from training.still_life import still_life

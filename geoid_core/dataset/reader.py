@@ -96,6 +96,8 @@ def read_dataset(path: Path | None) -> Dataset:
         photo = file(entries, "file_path") or index
         with open_image(photo) as image:
             camera = frame_camera(transforms, entries, image.size)
+            if camera.is_panoramic:
+                raise GeoidError(f"{photo} is a panorama. Process the capture, which cuts it into views.")
             if not same_shape(camera.size, image.size):
                 raise GeoidError("{} is {}×{}, but its camera is {}×{}.".format(photo, *image.size, *camera.size))
         maps = {channel: found for channel in channels if (found := file(entries, f"{channel}_file_path"))}

@@ -48,7 +48,9 @@ def find_subject(survey: Survey, neighbours: Neighbours) -> Chosen:
     return chosen | _lying_on_the_floor(survey.scene.gaussians.colours.cpu(), chosen, is_floor, neighbours)
 
 
-def _lying_on_the_floor(colours: Float[Tensor, "splats 3"], chosen: Chosen, is_floor: Chosen, neighbours: Neighbours) -> Chosen:
+def _lying_on_the_floor(
+    colours: Float[Tensor, "splats 3"], chosen: Chosen, is_floor: Chosen, neighbours: Neighbours
+) -> Chosen:
     """Flat parts, such as a tray's, that only their colour tells from the floor."""
     hues = (colours - colours.mean(1, keepdim=True)) / (colours.mean(1, keepdim=True).abs() + 0.15)
     if is_floor.sum() < 1 / RARE:

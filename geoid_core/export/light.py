@@ -13,7 +13,7 @@ from geoid_core.maths.camera import Camera
 from geoid_core.maths.colour import srgb_to_linear
 from geoid_core.maths.cube import PANORAMA_FROM_CAMERA, stitched
 from geoid_core.maths.panorama import look_along, texel_directions
-from geoid_core.optics.environment import disc_of_light
+from geoid_core.optics.presets import disc_of_light
 from geoid_core.runtime.files import AnyPath, atomic
 from geoid_core.splat.gbuffer import draw
 from geoid_core.stage import Stage

@@ -1,10 +1,76 @@
-"""Linear pictures for other programs."""
+"""OpenEXR files, as linear light with sRGB's primaries."""
 
+import re
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from geoid_core.imaging import Planes
+import torch
+
+from geoid_core.errors import GeoidError, TooLarge
+from geoid_core.imaging import Planes, Rgb, Size, shrunk
+from geoid_core.maths.colour import LUMINANCE, srgb_from_primaries
 
 LARGEST_HALF = 65_504
+MOST_VALUES = 900_000_000
+"""Of all layers together, which the library reads at once."""
+MAIN_LAYER = re.compile(r"(^|\.)(combined|composite|beauty|image|rgba?|colou?r)$|^$", re.IGNORECASE)
+
+
+class Exr(NamedTuple):
+    colour: Rgb
+    alpha: Planes | None
+    is_cube: bool
+    """Whether it holds six faces, in OpenEXR's own order."""
+
+
+def exr_size(path: Path) -> Size:
+    import OpenEXR
+
+    with OpenEXR.File(str(path), header_only=True) as file:
+        low, high = file.header()["dataWindow"]
+        width, height = map(int, high - low + 1)
+        if width * height * sum(len(part.header["channels"]) for part in file.parts) > MOST_VALUES:
+            raise TooLarge(f"{path.name} has too many pixels in all its layers. Save the main layer alone, or smaller.")
+    return width, height
+
+
+def read_exr(path: Path, name: str, size: Size | None = None) -> Exr:
+    """Its main layer, shrunk to `size`."""
+    import OpenEXR
+
+    size = size or exr_size(path)
+    with OpenEXR.File(str(path), separate_channels=True) as file:
+        layers: dict[str, dict[str, Any]] = {}
+        for part in file.parts:
+            for key, channel in part.channels.items():
+                layer, _, letter = key.rpartition(".")
+                layer = layer or (part.name() if len(file.parts) > 1 else "")
+                layers.setdefault(layer, {})[letter.upper()] = channel.pixels
+        planes = {key: shrunk(pixels, size) for key, pixels in _main_layer(layers, name).items()}
+        primaries, is_cube = file.header().get("chromaticities"), file.header().get("envmap") == OpenEXR.ENVMAP_CUBE
+    colour = _colour(planes)
+    if primaries is not None:
+        colour = torch.einsum("ij,jhw->ihw", torch.tensor(srgb_from_primaries(primaries)).float(), colour)
+    return Exr(colour, planes["A"][None] if "A" in planes else None, is_cube)
+
+
+def _main_layer(layers: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:
+    pictures = [layer for layer, planes in layers.items() if {"R", "G", "B"} <= planes.keys()]
+    pictures = pictures or [layer for layer, planes in layers.items() if "Y" in planes and "X" not in planes]
+    main = sorted(filter(MAIN_LAYER.search, pictures), key=len) or pictures
+    if not main:
+        raise GeoidError(f"{name} has no R, G and B channels.")
+    if len(main) > 1 and not MAIN_LAYER.search(main[0]):
+        raise GeoidError(f"{name} has the layers {', '.join(main)}, and none is plainly the picture. Save one alone.")
+    return layers[main[0]]
+
+
+def _colour(planes: dict[str, torch.Tensor]) -> Rgb:
+    if "R" in planes:
+        return torch.stack([planes[key] for key in "RGB"])
+    # Luminance, and perhaps each of red and blue as its excess over that.
+    red, blue = ((planes.get(key, 0) + 1) * planes["Y"] for key in ("RY", "BY"))
+    return torch.stack([red, (planes["Y"] - LUMINANCE[0] * red - LUMINANCE[2] * blue) / LUMINANCE[1], blue])
 
 
 def write_exr(path: Path, image: Planes) -> None:

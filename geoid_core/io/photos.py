@@ -4,22 +4,29 @@ import hashlib
 import io
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import torch
 from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps
 
-from geoid_core.errors import GeoidError
+from geoid_core.errors import GeoidError, TooLarge
 from geoid_core.imaging import Mask, Rgb, Size, fitted_in, from_pil, same_shape, to_pil
+from geoid_core.io.straightening import Cut
 from geoid_core.io.transforms_json import relative_path
 
 LOSSLESS_SUFFIXES = {".png", ".tif", ".tiff", ".bmp"}
-SUFFIXES = LOSSLESS_SUFFIXES | {".jpg", ".jpeg", ".heic", ".heif", ".webp", ".avif"}
+HEIF_SUFFIXES = {".heic", ".heif", ".hif", ".avif"}
+RAW_SUFFIXES = {
+    ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf", ".rw2", ".rwl", ".pef",
+    ".srw", ".3fr", ".fff", ".iiq", ".erf", ".mos", ".mrw",
+}  # fmt: skip
+SUFFIXES = LOSSLESS_SUFFIXES | HEIF_SUFFIXES | RAW_SUFFIXES | {".jpg", ".jpeg", ".jfif", ".webp", ".exr"}
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
 """What the decoders raise for a damaged file."""
-MOST_PIXELS = 120_000_000
+MOST_PIXELS = 260_000_000
 
 BYTES_A_PIXEL = 24
 """What it takes at most to decode a photo, convert its colours and resize it."""
@@ -30,9 +37,23 @@ _QUARTER_TURNS = {6: 1, 3: 2, 8: 3}
 _MIRRORED = (2, 4, 5, 7)
 
 
+class MaskFile(NamedTuple):
+    path: Path
+    meaning: Literal["keep", "leave out", "object"] = "keep"
+    """Of its bright pixels. Round an object there is nothing, as round a transparent photo's."""
+
+
+class Origin(NamedTuple):
+    """The photo that a straightened view was cut from."""
+
+    photo: "Photo"
+    cut: Cut
+
+
 @dataclass(frozen=True)
 class Photo:
     path: Path
+    """The user's file, or a copy in the cache that is easier to read."""
     name: str
     """The user's name for it: its path below the folder of photos."""
     digest: str
@@ -44,7 +65,8 @@ class Photo:
     """Photos of one size with the same value share their intrinsics."""
     focal_35mm: float | None
     transparent: bool
-    mask_path: Path | None = None
+    mask_file: MaskFile | None = None
+    origin: Origin | None = None
 
     @staticmethod
     def open(path: Path, name: str) -> "Photo":
@@ -54,7 +76,7 @@ class Photo:
             details = exif.get_ifd(ExifTags.IFD.Exif)
             orientation = exif.get(ExifTags.Base.Orientation, 1)
             ImageOps.exif_transpose(image, in_place=True)
-            _to_srgb(image.crop((0, 0, 1, 1)))
+            to_srgb(image.crop((0, 0, 1, 1)))
             transparent = _hidden_pixels(image) is not None
         tags = ExifTags.Base
         lens = str((exif.get(tags.Model), details.get(tags.LensModel), details.get(tags.FocalLength)))
@@ -62,9 +84,13 @@ class Photo:
         digest = file_digest(path) + ("-masked" if transparent else "")
         return Photo(path, name, digest, image.size, orientation, lens, focal, transparent)
 
+    def with_mask(self, file: MaskFile) -> "Photo":
+        digest = f"{self.digest}-{file_digest(file.path)}" + ("" if file.meaning == "keep" else file.meaning)
+        return replace(self, mask_file=file, digest=digest, transparent=self.transparent or file.meaning == "object")
+
     @property
     def masked(self) -> bool:
-        return self.transparent or self.mask_path is not None
+        return self.transparent or self.mask_file is not None
 
     @property
     def quarter_turns(self) -> int:
@@ -76,8 +102,8 @@ class Photo:
     def image(self, long_side: int | None = None) -> Image.Image:
         """Upright sRGB with no metadata, at most `long_side` pixels long. It is black where it is transparent."""
         size = fitted_in(self.size, long_side or max(self.size))
-        stored = open_upright(self.path)
-        image = blank_hidden(_to_srgb(stored), stored)
+        stored = self._upright()
+        image = blank_hidden(to_srgb(stored), stored)
         image.info = {}
         return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
 
@@ -85,24 +111,38 @@ class Photo:
         return from_pil(self.image(long_side))
 
     def alpha(self) -> Image.Image | None:
-        return alpha_of(open_upright(self.path)) if self.transparent else None
+        return alpha_of(self._upright()) if self.transparent else None
 
     def mask(self, size: Size) -> Mask:
         """True where the photo is to be used."""
         layers = []
         if self.transparent and (hidden := _hidden_pixels(open_upright(self.path))) is not None:
             layers.append(ImageChops.invert(hidden))
-        if self.mask_path:
-            layers.append(self._upright_mask(self.mask_path))
+        if self.mask_file:
+            layers.append(self.given_mask())
         keep = torch.ones(size[::-1], dtype=torch.bool)
         for layer in layers:
             keep &= from_pil(layer.resize(size, Image.Resampling.BOX))[0] > 0.5
         return keep
 
-    def _upright_mask(self, path: Path) -> Image.Image:
-        """A mask lies as its photo is stored, unless its shape shows that it was made upright."""
-        with open_image(path) as stored:
-            mask = stored.convert("L").point(_above(127 if stored.format == "JPEG" else 0))
+    def _upright(self) -> Image.Image:
+        stored = open_upright(self.path)
+        if self.mask_file and self.mask_file.meaning == "object":
+            stored = to_srgb(stored)
+            stored.info = {}
+            stored.putalpha(self.given_mask().resize(stored.size, Image.Resampling.BOX))
+        return stored
+
+    def given_mask(self) -> Image.Image:
+        """Upright, and white where the photo is used. It lies as its photo is stored, unless its shape says not."""
+        assert self.mask_file
+        with open_image(self.mask_file.path) as stored:
+            if (hidden := _hidden_pixels(stored)) is not None:  # a cut-out
+                mask = ImageChops.invert(hidden)
+            else:
+                mask = stored.convert("L").point(_above(127 if stored.format == "JPEG" else 0))
+        if self.mask_file.meaning == "leave out":
+            mask = ImageChops.invert(mask)
         turns = self.quarter_turns
         fits_as_stored = same_shape(mask.size, self.size[::-1] if turns % 2 else self.size)
         made_upright = same_shape(mask.size, self.size) and not fits_as_stored
@@ -110,14 +150,14 @@ class Photo:
 
 
 def open_image(path: Path) -> Image.Image:
-    _prepare_pillow()
+    prepare_pillow()
     try:
         image = Image.open(path)
         if image.width * image.height <= MOST_PIXELS:
             return image
     except Image.DecompressionBombError:
         pass
-    raise GeoidError(f"{path} has more than {MOST_PIXELS // 10**6} megapixels. Scale it down.")
+    raise TooLarge(f"{path} has more than {MOST_PIXELS // 10**6} megapixels. Scale it down.")
 
 
 def open_upright(path: Path) -> Image.Image:
@@ -168,13 +208,13 @@ def is_image(path: Path) -> bool:
 
 
 @cache
-def _prepare_pillow() -> None:
+def prepare_pillow() -> None:
     """At the first photo and not on import, because Pillow has these only as settings of the whole process."""
     import pillow_heif
 
     pillow_heif.register_heif_opener()
     if Image.MAX_IMAGE_PIXELS is not None:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 4 * MOST_PIXELS)  # so our refusal comes first
 
 
 def _hidden_pixels(image: Image.Image) -> Image.Image | None:
@@ -189,7 +229,7 @@ def _above(threshold: int) -> list[int]:
     return [255 * (value > threshold) for value in range(256)]
 
 
-def _to_srgb(image: Image.Image) -> Image.Image:
+def to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these
         image = to_pil(from_pil(image))
@@ -198,6 +238,6 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         mode = {"GRAY": "L", "CMYK": "CMYK"}.get(source.profile.xcolor_space.strip(), "RGB")
         # Editors leave a grey profile on pictures that they have coloured since.
         if mode != "L" or image.mode in ("L", "LA"):
-            to_srgb = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-            image = to_srgb.apply(image.convert(mode))
+            transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+            image = transform.apply(image.convert(mode))
     return image.convert("RGB")

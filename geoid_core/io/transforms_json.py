@@ -8,10 +8,23 @@ import numpy as np
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import Size
 from geoid_core.io.json_files import Json, read_json
+from geoid_core.io.lenses import PANORAMIC, Lens, Posed
 from geoid_core.maths.camera import FLIP_YZ, Camera
 
 _PERSPECTIVE = {"SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV"}
 _DISTORTION = ("k1", "k2", "p1", "p2", "k3")
+_COEFFICIENTS = {
+    "FULL_OPENCV": (*_DISTORTION, "k4", "k5", "k6"),
+    "FOV": ("omega",),
+    "THIN_PRISM_FISHEYE": ("k1", "k2", "p1", "p2", "k3", "k4", "sx1", "sy1"),
+    "FISHEYE624": ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2", "s1", "s2", "s3", "s4"),
+    **dict.fromkeys(("OPENCV_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE"), ("k1", "k2", "k3", "k4")),
+}
+"""In COLMAP's order."""
+_COLMAP_NAMES = {
+    "FISHEYE624": "RAD_TAN_THIN_PRISM_FISHEYE",
+    **dict.fromkeys(("RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE"), "OPENCV_FISHEYE"),
+}
 
 
 def read_transforms(path: Path) -> Json:
@@ -31,19 +44,50 @@ def relative_path(text: str) -> Path:
 
 
 def frame_camera(transforms: Json, frame: Json, size: Size | None = None) -> Camera:
+    """For training and rendering, which take ordinary lenses and panoramas."""
+    camera, lens = posed_frame(transforms, frame, size)
+    if lens and not camera.is_panoramic:
+        raise GeoidError(
+            f"{frame['file_path']} has a fisheye or other special lens. Process the capture, which straightens it, "
+            "and use the dataset's own cameras."
+        )
+    return camera
+
+
+def posed_frame(transforms: Json, frame: Json, size: Size | None = None) -> Posed:
     """`size` stands in where the file gives no `w` and `h`."""
-    entries = {key: value for source in (transforms, frame) for key, value in source.items() if value is not None}
-    model = (
-        "OPENCV_FISHEYE" if entries.get("is_fisheye") else str(entries.get("camera_model") or "OPENCV").strip().upper()
-    )
-    if model not in _PERSPECTIVE:
-        raise GeoidError(f"{model} cameras are not supported. Undistort the photos to a perspective camera first.")
+    entries: Json = {"w": size[0], "h": size[1]} if size else {}
+    entries |= {key: value for source in (transforms, frame) for key, value in source.items() if value is not None}
+    model = str(entries.get("camera_model") or "OPENCV").strip().upper()
     try:
-        return _camera(({"w": size[0], "h": size[1]} if size else {}) | entries)
+        if "distortion_params" in entries:
+            names = _COEFFICIENTS["FISHEYE624"] if model == "FISHEYE624" else ("k1", "k2", "k3", "k4", "p1", "p2")
+            entries |= zip(names, entries["distortion_params"], strict=True)
+        return _posed("OPENCV_FISHEYE" if entries.get("is_fisheye") else model, entries)
     except KeyError as error:
         raise GeoidError(f"The camera of {frame['file_path']} has no {error}.") from error
     except (TypeError, ValueError, ArithmeticError) as error:
         raise GeoidError(f"The camera of {frame['file_path']} is not usable: {error}") from error
+
+
+def _posed(model: str, entries: Json) -> Posed:
+    if model == PANORAMIC:
+        camera = _camera({"fl_x": 1} | entries)
+        return Posed.behind(Lens.panoramic(camera.size), camera.world_from_camera)
+    if model not in _PERSPECTIVE | _COEFFICIENTS.keys():
+        raise ValueError(f"{model} is not a model of one lens that photos are taken through")
+    camera = _camera(entries)
+    coefficients = tuple(float(entries.get(key, 0)) for key in _COEFFICIENTS.get(model, ["k4"]))
+    if not np.isfinite(coefficients).all():
+        raise ValueError("its numbers must be finite")
+    if model in _PERSPECTIVE:
+        return (
+            Posed.behind(Lens.of(camera, *coefficients), camera.world_from_camera)
+            if any(coefficients)
+            else Posed(camera)
+        )
+    params = camera.fx, camera.fy, camera.cx, camera.cy, *coefficients
+    return Posed.behind(Lens(_COLMAP_NAMES.get(model, model), camera.size, params), camera.world_from_camera)
 
 
 def camera_entries(camera: Camera) -> Json:
@@ -70,10 +114,6 @@ def _camera(entries: Json) -> Camera:
     if fx is None:
         raise KeyError("fl_x")
     lens = fx, focal("y", height) or fx, float(entries.get("cx", width / 2)), float(entries.get("cy", height / 2))
-    if "distortion_params" in entries:
-        entries = entries | dict(zip(("k1", "k2", "k3", "k4", "p1", "p2"), entries["distortion_params"], strict=True))
-    if float(entries.get("k4", 0)):
-        raise ValueError("k4 belongs to fisheye lenses, which are not supported")
     distortion = tuple(float(entries.get(key, 0)) for key in _DISTORTION)
 
     matrix = np.array(entries["transform_matrix"], float)

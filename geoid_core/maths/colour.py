@@ -3,12 +3,15 @@
 import numpy as np
 import torch
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 SRGB_OFFSET = 0.055
 """Above the toe, sRGB + offset is a pure power of linear light, so ratios of it are ratios of light."""
 SRGB_GAMMA = 2.2
 """The plain power that is nearest to the curve."""
+LUMINANCE = 0.2126, 0.7152, 0.0722
+BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 SRGB_FROM_XYZ = np.array([[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]])
 
 
@@ -25,7 +28,18 @@ def linear_to_srgb(linear: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
 
 
 def luminance(linear: Float[Tensor, "3 *shape"]) -> Float[Tensor, "*shape"]:
-    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+    return LUMINANCE[0] * linear[0] + LUMINANCE[1] * linear[1] + LUMINANCE[2] * linear[2]
+
+
+def srgb_from_primaries(chromaticities: ArrayLike) -> Float[np.ndarray, "3 3"]:
+    """From x and y of red, green, blue and white. White stays white, by Bradford's adaptation."""
+    x, y = np.reshape(chromaticities, (4, 2)).T
+    primaries, white = np.stack([x, y, 1 - x - y])[:, :3], np.array([x[3], y[3], 1 - x[3] - y[3]]) / y[3]
+    xyz_from_rgb = primaries * np.linalg.solve(primaries, white)
+    if np.allclose(white, 1, atol=1e-3):  # CIE XYZ itself, whose white is no illuminant to adapt from
+        return SRGB_FROM_XYZ @ xyz_from_rgb
+    gains = (BRADFORD @ np.linalg.solve(SRGB_FROM_XYZ, np.ones(3))) / (BRADFORD @ white)
+    return SRGB_FROM_XYZ @ np.linalg.solve(BRADFORD, gains[:, None] * BRADFORD) @ xyz_from_rgb
 
 
 def soft_shoulder(

@@ -1,7 +1,7 @@
 """Between a panorama and the perspective views that cover it. All are in the frame of a camera: y is down."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,12 +27,17 @@ def turned_view(panoramic: Camera, right: float, up: float, side: int, fov: floa
     return replace(view, in_model_frame=panoramic.in_model_frame)
 
 
-def stitched(panoramic: Camera, take: Callable[[Camera], Planes]) -> Planes:
+def stitched(
+    panoramic: Camera,
+    take: Callable[[Camera], Planes],
+    faces: Sequence[tuple[int, int]] = FACES,
+    overlap: float = OVERLAP,
+) -> Planes:
     """The panorama of what `take` gives for the faces of a cube."""
     directions = texel_directions(panoramic.size) @ torch.tensor(PANORAMA_FROM_CAMERA).float()
     panorama = None
-    for right, up in FACES:
-        face = turned_view(panoramic, right, up, panoramic.width // 3, 2 * math.degrees(math.atan(OVERLAP)))
+    for right, up in faces:
+        face = turned_view(panoramic, right, up, max(panoramic.width // 3, 1), 2 * math.degrees(math.atan(overlap)))
         picture = take(face).cpu()
         uv, depth, _ = face.seen_from(panoramic).project(directions)
         is_nearest = depth >= directions.abs().amax(-1) - 1e-5

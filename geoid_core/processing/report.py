@@ -10,7 +10,7 @@ import torch
 
 from geoid_core.imaging import Planes, Rgb, to_pil
 from geoid_core.maths.materials import CHANNELS, Maps
-from geoid_core.processing.capture.sources import MOST_VIEWS
+from geoid_core.processing.capture.layout import MOST_VIEWS
 from geoid_core.processing.consensus.metrics import Agreement
 from geoid_core.processing.consensus.targets import Targets
 from geoid_core.processing.geometry.depth import ViewGeometry

@@ -11,6 +11,7 @@ FLAT_CONTRAST = 0.03
 """A map whose values spread less than this is nearly one value throughout, and would agree with anything."""
 LOST_CONTRAST = 0.25
 """A share of the base model's contrast. Averaging its noise away costs less than this."""
+LITTLE_DEPTH = 0.05
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,22 @@ class Summary:
     left_out: list[LeftOut]
     held_out: list[str]
     """The photos that training will keep back by default, to measure on."""
+    share_with_depth: float
+    """Of the pixels that are neither sky nor masked."""
+
+    @property
+    def lacks_depth(self) -> bool:
+        return self.share_with_depth < LITTLE_DEPTH
 
     def notes(self, most_names: int = 8) -> list[str]:
         """What the figures alone would hide, and which photos will not be trained on."""
         notes = [note for channel in self.before if (note := self._lost_contrast(channel))]
+        if self.lacks_depth:
+            notes.append(
+                f"Depth was found on only {self.share_with_depth:.1%} of the pixels, so the views could hardly be "
+                "linked and the scene will train badly. The cameras may not fit the photos, the camera may have turned "
+                "without moving, or the surfaces may be blank."
+            )
         notes += [group.describe(most_names) for group in self.left_out]
         if self.held_out:
             notes.append(

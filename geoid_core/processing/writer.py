@@ -54,7 +54,7 @@ def write_dataset(outcome: Outcome, settings: Settings, output: Path, cache: Cac
     )
     dataset = read_dataset(staged)
     held_out = [dataset.frames[frame].name for frame in dataset.held_out_frames(dataset.training_frames())]
-    summary = Summary(output, headline, before, after, linked.left_out, held_out)
+    summary = Summary(output, headline, before, after, linked.left_out, held_out, linked.share_with_depth())
     write_report(staged / "report.html", summary, linked, maps, outcome.consensus, channels)
 
     if kept := publish(staged, output, overwrite=overwrite):

@@ -16,8 +16,9 @@ from geoid_core.errors import GeoidError
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.rotations import shortest_turn_to_z
 from geoid_core.optics.emitter import Emitter
-from geoid_core.optics.environment import preset, read_environment
+from geoid_core.optics.environment import read_environment
 from geoid_core.optics.light import Light
+from geoid_core.optics.presets import preset
 from geoid_core.rendering.film import Film
 from geoid_core.rendering.lamps import attached, emitter_of
 from geoid_core.scene.refinement import EstimatedLight

@@ -4,6 +4,7 @@ import io
 import math
 import pickle
 import re
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +26,10 @@ FORMAT_VERSION = 2
 """Version 1 is version 2 without a refinement."""
 CHECKPOINTS, CONFIG = "nerfstudio_models", "config.yml"
 SCENE_PREFIX = "_model.scene."
+_DAMAGED = (
+    zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, LookupError, AttributeError, ValueError,
+    TypeError,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -65,14 +70,19 @@ def newest_checkpoint(run: Path) -> Path:
 
 def read_checkpoint(file: Path) -> Checkpoint:
     """Onto the CPU."""
+    if not file.is_file():
+        raise GeoidError(f"{file} does not exist.")
     try:
+        with zipfile.ZipFile(file) as archive:
+            if archive.testzip():  # torch does not check the sums, and would load flipped bits as a scene
+                raise zipfile.BadZipFile
         stored = torch.load(file, map_location="cpu", weights_only=True)
         about = stored.get("geoid", {})
         scene = scene_from_state(stored["pipeline"], about.get("photo_names"))
         plan = about.get("plan") or _plan_of_first_release(stored, scene)
         dataset = Path(about["dataset"]) if about.get("dataset") else None
         return Checkpoint(scene, stored["step"] + 1, stored["optimizers"], plan, dataset)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, AttributeError) as error:
+    except _DAMAGED as error:
         raise GeoidError(f"{file} is damaged, or is not a checkpoint of geoid-splat.") from error
 
 

@@ -42,7 +42,7 @@ class Doctor:
 def _hardware() -> Iterator[Finding]:
     import torch
 
-    from geoid_core.io.colmap_model import load_pycolmap
+    from geoid_core.io.lenses import load_pycolmap
     from geoid_core.runtime.gpu_support import unavailable_card, unsupported_card
     from geoid_core.splat import gsplat_build
 

@@ -9,6 +9,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.runtime.progress import say
 from geoid_ns.commands.look_options import LightOptions, SceneOptions
 from geoid_ns.failures import one_line_failures
+from geoid_ns.options import Unset
 
 
 @dataclass(kw_only=True)
@@ -23,11 +24,11 @@ class Destination:
 class Placed(Destination):
     frame: Literal["upright", "dataset"] = "upright"
     """Standing up by the format's convention, or where the dataset's cameras are."""
-    height: float | None = None
+    height: Unset[float] = None
     """The real height of what is exported, in metres. Default: as saved, or in the dataset's units."""
-    heading: float | None = None
+    heading: Unset[float] = None
     """A turn about the vertical, in degrees."""
-    origin: Literal["middle", "ground"] | None = None
+    origin: Unset[Literal["middle", "ground"]] = None
     """Default: on the ground under an isolated object, and otherwise where the cameras look."""
 
     def placed(self, look: Look) -> Look:
@@ -56,7 +57,7 @@ class Mesh(SceneOptions, Placed):
 
     faces: int = 60_000
     texture_size: int = 2048
-    crop: tuple[float, float, float, float, float, float] | None = None
+    crop: Unset[tuple[float, float, float, float, float, float]] = None
     """A box in the file's own frame: the lowest x, y and z, then the highest."""
 
     def main(self) -> None:

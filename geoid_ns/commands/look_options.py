@@ -9,6 +9,7 @@ from tyro.conf import FlagCreatePairsOff
 from geoid_core.editing.look import LOOK_FILE, Backdrop, Lighting, Look, Tone, read_look
 from geoid_core.errors import GeoidError
 from geoid_core.runtime.progress import say, warn
+from geoid_ns.options import Unset
 
 if TYPE_CHECKING:
     from geoid_core.stage import Stage
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 class SceneOptions:
     load_config: Path
     """The run's config.yml, or its folder."""
-    edits: Path | None = None
+    edits: Unset[Path] = None
     """An edits file to take the edits, the lamps and the up direction from. Default: the run's edits.json."""
     no_edits: FlagCreatePairsOff[bool] = False
     """Leave out the edits and the lamps that the viewer saved."""
@@ -55,22 +56,21 @@ class SceneOptions:
 
 @dataclass(kw_only=True)
 class LightOptions(SceneOptions):
-    env_map: str | None = None
-    """A panorama's file; studio, sun or overcast; `estimated`, for the photos' own light; `none`, for darkness; or
-    `saved`, for the light last set in the viewer."""
+    env_map: Unset[str] = None
+    """A panorama's file; studio, sun or overcast; estimated; none, for darkness; or saved, for the viewer's light."""
     lamps: Literal["saved", "none", "three-point"] = "saved"
     """Those of the edits file, none, or a key, a fill and a rim lamp that follow the camera."""
-    exposure: float | None = None
+    exposure: Unset[float] = None
     """In stops. Default: automatic."""
-    white_balance: float | None = None
+    white_balance: Unset[float] = None
     """The temperature of the light that is to come out white, in kelvins. Default: 6500."""
-    rotation: float | None = None
+    rotation: Unset[float] = None
     """Of the scene about the vertical, in degrees."""
-    sun_elevation: float | None = None
+    sun_elevation: Unset[float] = None
     """For the sun preset, in degrees. Default: 40."""
-    tone: Tone | None = None
+    tone: Unset[Tone] = None
     """Default: srgb, which clips. neutral is Khronos's PBR Neutral."""
-    backdrop: Backdrop | None = None
+    backdrop: Unset[Backdrop] = None
     """Default: environment."""
     ground: FlagCreatePairsOff[bool] = False
     """Catch the shadow of an isolated object on an unseen floor."""

@@ -11,6 +11,7 @@ from geoid_core.errors import GeoidError, WeightsUnavailable
 from geoid_core.runtime.progress import say, warn
 from geoid_core.settings import Consistency, GeometrySource, PredictorName, Settings, load_settings
 from geoid_ns.failures import as_flags, one_line_failures
+from geoid_ns.options import Unset
 
 if TYPE_CHECKING:
     from geoid_core.processing.summary import Summary
@@ -21,26 +22,26 @@ class Process:
     """Turn photos into a dataset with albedo, roughness and metallicity maps that agree across views."""
 
     data: Path
-    """A folder of photos, a folder holding images/, a video, a Nerfstudio dataset or a COLMAP project."""
-    output_dir: Path | None = None
+    """A folder of photos, a folder holding images/, videos, a Nerfstudio dataset or a COLMAP project."""
+    output_dir: Unset[Path] = None
     """Where the dataset goes. Default: geoid/ inside the scene's folder."""
-    config: str | None = None
+    config: Unset[str] = None
     """A preset (paper, quality, fast, preview) or a YAML file of settings. Flags override it."""
-    predictor: PredictorName | None = None
+    predictor: Unset[PredictorName] = None
     """The single-view model. Default: marigold. rgbx is non-commercial; lite is bundled; maps reads --maps."""
-    weights: str | None = None
+    weights: Unset[str] = None
     """The predictor's weights, as a Hugging Face id or a folder."""
-    maps: str | None = None
+    maps: Unset[str] = None
     """With --predictor maps: a folder holding albedo/, roughness/ and metallicity/, named like the photos."""
-    steps: int | None = None
+    steps: Unset[int] = None
     """Denoising steps. Default: the model's own."""
-    resolution: int | None = None
+    resolution: Unset[int] = None
     """The long side at which the model works. Maps always come out at the photo's size."""
-    geometry: GeometrySource | None = None
+    geometry: Unset[GeometrySource] = None
     """Default: auto, which is VGGT where it is installed and there is a GPU, else COLMAP."""
-    consistency: Consistency | None = None
+    consistency: Unset[Consistency] = None
     """Default: full. paper is the published method; none is the base model."""
-    seed: int | None = None
+    seed: Unset[int] = None
     """Default: 0."""
     overwrite: FlagCreatePairsOff[bool] = False
     """Replace files of the dataset that you have changed since it was written."""
@@ -64,7 +65,10 @@ class Process:
 
 
 def _tell(summary: "Summary") -> None:
-    say(f"\nDone: {summary.headline}", "bold green")
+    if summary.lacks_depth:
+        say(f"\nWritten, but with almost no depth: {summary.headline}", "bold yellow")
+    else:
+        say(f"\nDone: {summary.headline}", "bold green")
     if summary.before:
         say(f"  {'':<12} {'Disagreement between views':<28}Contrast")
     else:

@@ -10,6 +10,7 @@ from geoid_core.errors import GeoidError
 from geoid_core.runtime.progress import say
 from geoid_ns.commands.look_options import LightOptions
 from geoid_ns.failures import one_line_failures
+from geoid_ns.options import Unset
 
 
 @dataclass(kw_only=True)
@@ -18,11 +19,11 @@ class Render(LightOptions):
 
     output_dir: Path
     """The folder for the images or the video."""
-    cameras: Path | None = None
+    cameras: Unset[Path] = None
     """A transforms.json or a camera path from the viewer. Default: a turntable."""
     frames: int = 120
     """Of the turntable."""
-    height: float | None = None
+    height: Unset[float] = None
     """Of the turntable's camera, in degrees above the level. Default: as the photos were taken."""
     distance: float = 1
     """Of the turntable's camera, as a multiple of the usual one."""
@@ -30,11 +31,12 @@ class Render(LightOptions):
     """Where the turntable starts, in degrees from the first photo."""
     turn: Literal["camera", "light"] = "camera"
     """What goes round."""
-    long_side: int | None = None
+    long_side: Unset[int] = None
     """In pixels. Default: that of --cameras, or for the turntable the photos', up to 1080p."""
     format: Literal["png", "exr"] = "png"
     """An EXR is linear, with no tone curve."""
-    channel: Literal["albedo", "roughness", "metallicity", "depth", "normal", "casters"] | None = None
+    channel: Unset[Literal["albedo", "roughness", "metallicity", "depth", "normal", "casters"]] = None
+    """Draw this in place of the picture. casters shows in blue what casts no shadow."""
     video: bool = False
     """Write video.mp4 in place of images."""
     fps: float = 30

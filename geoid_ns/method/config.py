@@ -28,6 +28,7 @@ from geoid_core.splat.gsplat_build import prepare_back_end
 from geoid_ns.failures import one_line_failures
 from geoid_ns.method.pipeline import GeoidPipelineConfig
 from geoid_ns.method.trainer import GeoidTrainer
+from geoid_ns.options import Unset
 
 NO_TIMESTAMP = TrainerConfig.timestamp
 
@@ -44,13 +45,13 @@ class GeoidTrainerConfig(TrainerConfig):
 
     _target: type = field(default_factory=lambda: GeoidTrainer)
     pipeline: GeoidPipelineConfig = field(default_factory=GeoidPipelineConfig)
-    max_num_iterations: int | None = None
+    max_num_iterations: Unset[int] = None
     """Default: 30,000 on a GPU, 6,000 on the CPU; for an interrupted run, the rest of its schedule."""
-    load_dir: Path | None = None
+    load_dir: Unset[Path] = None
     """A run to go on from: its folder, or its nerfstudio_models."""
-    load_checkpoint: Path | None = None
+    load_checkpoint: Unset[Path] = None
     """One checkpoint to go on from."""
-    load_step: int | None = None
+    load_step: Unset[int] = None
     """Which of load-dir's checkpoints to take. Default: the newest."""
     timestamp: str = NO_TIMESTAMP
     """The name of the run's folder. Default: the date and time."""

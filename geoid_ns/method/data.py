@@ -21,16 +21,17 @@ from geoid_core.fitting.views import TrainingView
 from geoid_core.imaging import to_pil
 from geoid_core.runtime.per_view import PerView
 from geoid_ns.method.cameras import to_nerfstudio
+from geoid_ns.options import Unset
 
 
 @dataclass
 class GeoidDataParserConfig(DataParserConfig):
     _target: type = field(default_factory=lambda: GeoidDataParser)
-    long_side: int | None = None
+    long_side: Unset[int] = None
     """The most pixels along a training image's long side. Default: 1600 on a GPU, 480 on the CPU."""
-    downscale_factor: int | None = None
+    downscale_factor: Unset[int] = None
     """Divide the largest photo's size by this, in place of long-side."""
-    held_out_share: float | None = None
+    held_out_share: Unset[float] = None
     """The share of the photos kept for evaluation, where the dataset lists none. Default: 0.1."""
 
     # No field, so never saved: a loaded checkpoint's scene, whose frame and training views then hold.

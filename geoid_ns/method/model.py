@@ -23,17 +23,18 @@ from geoid_core.scene.scene import Scene
 from geoid_core.splat.gbuffer import GBuffer
 from geoid_core.stage import Stage
 from geoid_ns.method.cameras import from_nerfstudio
+from geoid_ns.options import Unset
 from geoid_ns.viewer.panels import Panels
 
 
 @dataclass
 class GeoidModelConfig(ModelConfig):
     _target: type = field(default_factory=lambda: GeoidModel)
-    most_gaussians: int | None = None
+    most_gaussians: Unset[int] = None
     """Default: 1,500,000 on a GPU, 40,000 on the CPU."""
-    sh_degree: int | None = None
+    sh_degree: Unset[int] = None
     """Of the captured colour, 0 to 3. Default: 3 on a GPU, 2 on the CPU."""
-    refine: bool | None = None
+    refine: Unset[bool] = None
     """End by estimating the light, and making the materials explain the photos. Default: True."""
     enable_collider: tyro.conf.Suppress[bool] = False
 

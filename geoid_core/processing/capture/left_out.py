@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
+from geoid_core.io.photos import MOST_PIXELS
 from geoid_core.runtime.progress import listed, warn
 
 
@@ -11,6 +12,8 @@ class Cause(Enum):
     """Each has its reason and its advice."""
 
     UNREADABLE = "cannot be read", "Copy or export these again."
+    TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels", "Scale these down."
+    COVER = "beside a video, and too few to be a capture", "Nothing is lost if these are only cover pictures."
     COPY = "the same as another photo", "Nothing is lost."
     RENDER = "written by `geoid render`", "Keep renders in a folder of their own."
     MISSING = "named with the cameras but not found", "Put these back, or correct their names."

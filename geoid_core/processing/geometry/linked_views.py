@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb, from_pil, size_of
 from geoid_core.io.photos import Photo, decoding_bytes
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.tracks import Tracks
-from geoid_core.processing.capture.left_out import Cause, LeftOut, leave_out
-from geoid_core.processing.capture.sources import FEWEST_VIEWS, Capture
-from geoid_core.processing.geometry import sparse, stereo, vggt
+from geoid_core.processing.capture.capture import Capture
+from geoid_core.processing.capture.left_out import LeftOut
+from geoid_core.processing.capture.panoramas import panoramic_sizes
+from geoid_core.processing.geometry import stereo, vggt
 from geoid_core.processing.geometry.depth import RawDepth, ViewGeometry
 from geoid_core.processing.geometry.pairs import points_seen, rank_neighbours
+from geoid_core.processing.geometry.placing import FEWEST_POINTS, place_cameras
 from geoid_core.processing.geometry.sky import DepthView
 from geoid_core.processing.geometry.verify import verify
 from geoid_core.runtime.cache import COSTLY, Arrays, Cache, each_view, weights_key
@@ -27,7 +28,6 @@ from geoid_core.runtime.workers import in_threads
 from geoid_core.settings import Settings
 
 CHECKING_VIEWS = 8
-FEWEST_POINTS = 30
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,15 @@ class LinkedViews:
     """Tracks for measuring, which neither depth, guidance nor fusion is given."""
     left_out: list[LeftOut]
 
+    def share_with_depth(self) -> float:
+        """Of the pixels that should show a surface."""
+        known = expected = 0.0
+        for view in range(0, len(self.photos), -(-len(self.photos) // 24)):
+            geometry = self.geometry[view]
+            known += float((geometry.depth > 0).sum())
+            expected += float((self.photos[view].mask(size_of(geometry.depth)) & ~geometry.sky).sum())
+        return known / max(expected, 1)
+
 
 def load_network(settings: Settings, device: torch.device) -> vggt.Network | None:
     """VGGT, or None where geometry is to come from COLMAP."""
@@ -59,11 +68,17 @@ def load_network(settings: Settings, device: torch.device) -> vggt.Network | Non
 def link_views(
     capture: Capture, network: vggt.Network | None, settings: Settings, cache: Cache, device: torch.device
 ) -> LinkedViews:
-    estimates = vggt_estimates(network, capture.photos, settings, cache, device) if network else None
-    views, cameras, all_tracks = place_cameras(capture, estimates, settings.seed, cache)
-    photos = [capture.photos[view] for view in views]
-    unplaced = {photo.name for photo in capture.photos} - {photo.name for photo in photos}
-    left_out = capture.left_out + leave_out(unplaced, Cause.UNPLACED)
+    def estimates_for(photos: list[Photo]) -> PerView[vggt.Estimate] | None:
+        return vggt_estimates(network, photos, settings, cache, device) if network else None
+
+    # VGGT knows no panoramas, so COLMAP places those.
+    estimates = None if capture.cameras is None and panoramic_sizes(capture.photos) else estimates_for(capture.photos)
+    views, placed = place_cameras(capture, estimates, settings.seed, cache)
+    if placed.tracks is None:  # SfM found lenses that had to be straightened
+        estimates = estimates_for(placed.photos)
+        views, placed = place_cameras(placed, estimates, settings.seed, cache)
+    photos, cameras, all_tracks = placed.photos, placed.cameras, placed.tracks
+    assert cameras and all_tracks
     tracks, held_out = all_tracks.split()
     in_photo_threads = partial(in_threads, bytes_each=decoding_bytes(photo.size for photo in photos))
 
@@ -105,7 +120,7 @@ def link_views(
         partial(in_photo_threads, check),
         lambda a: ViewGeometry(**a),
     )
-    return LinkedViews(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out, left_out)
+    return LinkedViews(photos, cameras, thumbnails, geometry, neighbours, tracks, held_out, placed.left_out)
 
 
 def vggt_estimates(
@@ -124,45 +139,6 @@ def vggt_estimates(
     # All or nothing: chunks follow the free memory, and with other chunks the scene has another scale.
     key = [photo.digest for photo in photos], weights_key(settings.vggt_weights), settings.vggt_chunk, vggt.SIDE
     return stored_in(cache.folder(f"{COSTLY}vggt", key, stored_in))
-
-
-def place_cameras(
-    capture: Capture, estimates: PerView[vggt.Estimate] | None, seed: int, cache: Cache
-) -> tuple[list[int], list[Camera], Tracks]:
-    """The photos that have cameras, by index; their cameras; and their tracks."""
-    photos = capture.photos
-    if capture.cameras and capture.tracks and len(capture.tracks.points) >= FEWEST_POINTS:
-        return list(range(len(photos))), capture.cameras, capture.tracks
-    key = [photo.digest for photo in photos], capture.cameras, estimates and estimates.key, seed
-
-    def solve() -> Arrays:
-        folder = cache.path("colmap", key)
-        if capture.cameras:
-            cameras, tracks = (
-                dict(enumerate(capture.cameras)),
-                sparse.triangulate(photos, capture.cameras, folder, seed),
-            )
-        elif estimates:
-            cameras, tracks = sparse.refine(photos, [estimate.camera for estimate in estimates], folder, seed)
-        else:
-            cameras, tracks = sparse.reconstruct(photos, folder, seed)
-        if len(cameras) < max(FEWEST_VIEWS, len(photos) * 2 / 3):
-            raise GeoidError(
-                f"Only {len(cameras)} of {len(photos)} photos could be placed together. Take more photos in smaller "
-                "steps, so that each surface is in several.",
-                geometry="vggt",
-            )
-        if not estimates and len(tracks.points) < FEWEST_POINTS:
-            raise GeoidError(
-                "Almost no features line up under the given cameras. Check that they belong to these photos and that "
-                "transform_matrix is camera-to-world with OpenGL's axes, or give the photos alone."
-            )
-        vectors = torch.stack([camera.to_vector() for camera in cameras.values()])
-        return {"views": torch.tensor(list(cameras)), "cameras": vectors, **vars(tracks)}
-
-    arrays = cache.arrays(f"{COSTLY}cameras", key, solve)
-    views, vectors = arrays.pop("views").tolist(), arrays.pop("cameras")
-    return views, list(map(Camera.from_vector, vectors)), Tracks(**arrays)
 
 
 def _stereo(cameras: list[Camera], thumbnails: PerView[Rgb], tracks: Tracks, cache: Cache) -> PerView[RawDepth]:

@@ -17,14 +17,18 @@ Descriptors = Float[Tensor, "features 128"]
 
 ALL_PAIRS_UP_TO = 30
 PICKED = 8
+NO_PARALLAX = 0.01
+"""In degrees. Views that were cut from one panorama tell each other nothing."""
 
 
 def pairs_by_pose(cameras: Sequence[Camera], each: int = 8) -> Pairs:
     """Views that stand close and look the same way."""
     positions = torch.tensor(np.array([camera.position for camera in cameras]))
     forward = torch.tensor(np.array([camera.world_from_camera[:3, 2] for camera in cameras]))
-    apart = torch.cdist(positions, positions)
-    return _best(-apart / apart.mean().clamp(min=1e-12) - torch.cdist(forward, forward), each)
+    apart = torch.cdist(positions - positions[0], positions - positions[0])
+    apart = apart / apart.mean().clamp(min=1e-12)
+    in_one_place = apart < 1e-5
+    return _best(-apart - torch.cdist(forward, forward) - 10 * in_one_place, each)
 
 
 def pairs_by_appearance(descriptors: Sequence[Descriptors], each: int = 10) -> Pairs:
@@ -66,8 +70,8 @@ def rank_neighbours(cameras: Sequence[Camera], tracks: Tracks, best_degrees: flo
         sights = F.normalize(points - positions[:, None], dim=2)
         angle = torch.rad2deg((sights * sights[view]).sum(2).clamp(-1, 1).acos())
         worth = (angle / best_degrees).clamp(max=1) ** 2 / (1 + (angle / (3 * best_degrees)) ** 2)
-        worth *= torch.minimum(z / z[view], z[view] / z) ** 2 * (x > 0) * (x < z) * (y > 0) * (y < z) * (angle < 75)
-        worth[view] = 0
+        worth *= torch.minimum(z / z[view], z[view] / z) ** 2 * (x > 0) * (x < z) * (y > 0) * (y < z)
+        worth *= (angle > NO_PARALLAX) & (angle < 75)
         order: list[int] = []
         wanting = torch.ones(len(points), dtype=worth.dtype)
         while len(order) < PICKED and (gain := worth @ wanting).max() > 0:

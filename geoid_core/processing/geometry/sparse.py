@@ -1,8 +1,10 @@
 """Cameras and sparse tracks by pycolmap: from nothing, from exact cameras, or from rough ones."""
 
+import copy
 import math
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +14,36 @@ import torch.nn.functional as F
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import fitted_in, to_pil
 from geoid_core.io import colmap_model
+from geoid_core.io.lenses import Posed, load_pycolmap
 from geoid_core.io.photos import Photo
 from geoid_core.maths.camera import Camera
 from geoid_core.maths.tracks import Tracks
+from geoid_core.processing.capture.panoramas import panoramic_sizes
 from geoid_core.processing.geometry.pairs import Pairs, pairs_by_appearance, pairs_by_pose, pairs_in_time
 from geoid_core.runtime.devices import own_device
 from geoid_core.runtime.files import atomic
 from geoid_core.runtime.per_view import PerView
 from geoid_core.runtime.progress import bar
 
-LONG_SIDE = 1280
+LONG_SIDE, PANORAMA_SIDE = 1280, 2560
+BENT = 0.06
+"""A lens that pulls its corners in by this share may be a fisheye, which one radial term cannot follow."""
+CLEARLY_BETTER = 0.9
 RETRY_REACH = 10
 RETRY_INLIERS = 15
 """Points that must agree on a camera at the second try. COLMAP asks for 30 at the first, and less exactly."""
 ROOM_FOR_A_BATCH = 50 * 2**20
-Posed = tuple[dict[int, Camera], Tracks]
+Placed = tuple[dict[int, Posed], Tracks]
 """Cameras by the index of their photo, and tracks that number the views in that order."""
 
 _NO_TRACKS = Tracks(torch.zeros(0, 3).double(), torch.zeros(0).long(), torch.zeros(0).long(), torch.zeros(0, 2))
 
 
-def reconstruct(photos: Sequence[Photo], folder: Path, seed: int) -> Posed:
+def reconstruct(photos: Sequence[Photo], folder: Path, seed: int) -> Placed:
     """Structure from motion. Photos outside the largest model get no camera."""
-    project = _Project(photos, [_guess_camera(photo) for photo in photos], folder, seed, exact=False)
+    panoramic = panoramic_sizes(photos)
+    guesses = [replace(_guess_camera(photo), is_panoramic=photo.size in panoramic) for photo in photos]
+    project = _Project(photos, guesses, folder, seed, exact=False)
     project.match(pairs_by_appearance(PerView(len(photos), project.descriptors, remembered=0)))
     options = project.mapper_options(min_model_size=3, max_num_models=5)
     with bar("Placing cameras", len(photos)) as advance:
@@ -45,7 +54,8 @@ def reconstruct(photos: Sequence[Photo], folder: Path, seed: int) -> Posed:
     if not models:
         return {}, _NO_TRACKS
     model = max(models.values(), key=lambda model: model.num_reg_images())
-    return project.read(project.place_the_rest(model) if model.num_reg_images() < len(photos) else model)
+    model = project.place_the_rest(model) if model.num_reg_images() < len(photos) else model
+    return project.read(project.with_fisheyes(model))
 
 
 def triangulate(photos: Sequence[Photo], cameras: Sequence[Camera], folder: Path, seed: int) -> Tracks:
@@ -54,17 +64,15 @@ def triangulate(photos: Sequence[Photo], cameras: Sequence[Camera], folder: Path
     return project.read(project.triangulate(project.model, slack=1))[1]
 
 
-def refine(photos: Sequence[Photo], cameras: Sequence[Camera], folder: Path, seed: int) -> Posed:
+def refine(photos: Sequence[Photo], cameras: Sequence[Camera], folder: Path, seed: int) -> Placed:
     """Bundle adjustment of cameras that are right to a degree or two."""
     project = _Project(photos, cameras, folder, seed, exact=False)
     project.match(pairs_by_pose(cameras, each=12))
-    options = project.colmap.BundleAdjustmentOptions(print_summary=False)
-    options.ceres.loss_function_type = project.colmap.LossFunctionType.CAUCHY
     model = project.model
     for slack in (8, 3, 1):
         model = project.triangulate(model, slack)
         if model.num_points3D() >= 20 * len(photos):
-            project.colmap.bundle_adjustment(model, options)
+            project.adjust(model)
     return project.read(model)
 
 
@@ -74,7 +82,7 @@ class _Project:
     def __init__(
         self, photos: Sequence[Photo], cameras: Sequence[Camera], folder: Path, seed: int, *, exact: bool
     ) -> None:
-        self.colmap = colmap_model.load_pycolmap()
+        self.colmap = load_pycolmap()
         self.colmap.set_random_seed(seed)
         # Left to itself, the CUDA build asks for a GPU even where there is none.
         self.device = getattr(self.colmap.Device, own_device().type if self.colmap.has_cuda else "cpu")
@@ -82,6 +90,7 @@ class _Project:
         self.photos, self.folder, self.seed = photos, folder, seed
         self.database, self.images = folder / "database.db", folder / "images"
         self.names = [f"{view:05}.png" for view in range(len(photos))]
+        self.sides = [PANORAMA_SIDE if camera.is_panoramic else LONG_SIDE for camera in cameras]
         self.model = self._posed_model(cameras, exact)
         if not self.database.exists():
             self._create_database()
@@ -135,6 +144,28 @@ class _Project:
         models = self.colmap.incremental_mapping(self.database, self.images, self.folder / "second", options, start)
         return max([model, *models.values()], key=lambda each: each.num_reg_images())
 
+    def with_fisheyes(self, model: Any) -> Any:
+        """The model with its most bent lenses made fisheyes, if they fit better so."""
+        bent = copy.deepcopy(model)
+        for camera in bent.cameras.values():
+            if camera.model.name == "SIMPLE_RADIAL":
+                focal, cx, cy, k = camera.params
+                if -k * (cx**2 + cy**2) / focal**2 > BENT:
+                    # The angle is r − r³/3 + …, so these terms give the same curve near the middle.
+                    camera.model, camera.params = "RADIAL_FISHEYE", [focal, cx, cy, k + 1 / 3, 0]
+        if not any(camera.model.name == "RADIAL_FISHEYE" for camera in bent.cameras.values()):
+            return model
+        for each in (plain := copy.deepcopy(model), bent):
+            self.adjust(each)
+            each.update_point_3d_errors()
+        fits_better = bent.compute_mean_reprojection_error() < CLEARLY_BETTER * plain.compute_mean_reprojection_error()
+        return bent if fits_better else model
+
+    def adjust(self, model: Any) -> None:
+        options = self.colmap.BundleAdjustmentOptions(print_summary=False)
+        options.ceres.loss_function_type = self.colmap.LossFunctionType.CAUCHY
+        load_pycolmap().bundle_adjustment(model, options)  # mapping has turned COLMAP's log on again
+
     def mapper_options(self, **more: Any) -> Any:
         # One thread, because sums taken in another order would give other cameras on every run.
         return self.colmap.IncrementalPipelineOptions(
@@ -153,15 +184,18 @@ class _Project:
         (output := self.folder / "models").mkdir(exist_ok=True)
         return self.colmap.triangulate_points(model, self.database, self.images, output, options=options)
 
-    def read(self, model: Any) -> Posed:
+    def read(self, model: Any) -> Placed:
         cameras, tracks = colmap_model.read(model)
         views = map(self.names.index, cameras)
-        return {v: c.resized(self.photos[v].size) for v, c in zip(views, cameras.values(), strict=True)}, tracks
+        poses = zip(views, cameras.values(), strict=True)
+        return {view: Posed(camera.resized(self.photos[view].size), lens) for view, (camera, lens) in poses}, tracks
 
     def _check_room(self) -> None:
         """A write that fails in one of COLMAP's threads aborts the process, with no word of the cause."""
         if shutil.disk_usage(self.folder).free < ROOM_FOR_A_BATCH:
-            raise GeoidError("The output's disk is full. Make room, and the same command will go on from here.")
+            raise GeoidError(
+                f"The disk that holds {self.folder} is full. Make room, and the same command will go on from here."
+            )
 
     def _posed_model(self, cameras: Sequence[Camera], exact: bool) -> Any:
         model = self.colmap.Reconstruction()
@@ -171,8 +205,10 @@ class _Project:
             if not model.exists_camera(camera_id):
                 alike = [other for other, lens in zip(cameras, lenses, strict=True) if lens == lenses[view]]
                 typical = sorted(alike, key=lambda other: other.fx)[len(alike) // 2]
-                lens = colmap_model.to_colmap(typical.resized(fitted_in(photo.size, LONG_SIDE)), camera_id, exact=exact)
-                lens.has_prior_focal_length = exact or photo.focal_35mm is not None
+                lens = colmap_model.to_colmap(
+                    typical.resized(fitted_in(photo.size, self.sides[view])), camera_id, exact=exact
+                )
+                lens.has_prior_focal_length = exact or camera.is_panoramic or photo.focal_35mm is not None
                 model.add_camera_with_trivial_rig(lens)
             image = self.colmap.Image(name=self.names[view], camera_id=camera_id, image_id=view + 1)
             model.add_image_with_trivial_frame(image, self.colmap.Rigid3d(camera.camera_from_world[:3]))
@@ -200,9 +236,10 @@ class _Project:
         with bar("Finding features", len(views)) as advance:
             for start in range(0, len(views), 2 * self.threads):
                 self._check_room()
-                batch = {self.names[view]: self.photos[view] for view in views[start : start + 2 * self.threads]}
-                for name, photo in batch.items():
-                    image = photo.image(LONG_SIDE).convert("L")
+                batch = {self.names[view]: view for view in views[start : start + 2 * self.threads]}
+                for name, view in batch.items():
+                    photo = self.photos[view]
+                    image = photo.image(self.sides[view]).convert("L")
                     image.save(self.images / name, compress_level=1)
                     if masked:
                         to_pil(photo.mask(image.size)[None].float()).save(masks / f"{name}.png")

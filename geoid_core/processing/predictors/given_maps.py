@@ -31,7 +31,7 @@ class GivenMaps:
 
     def check(self, photos: Sequence[Photo]) -> None:
         """Every photo must have a readable map of its shape in each channel that is there at all."""
-        folder = self.folder
+        folder, photos = self.folder, list({_as_shot(photo).digest: _as_shot(photo) for photo in photos}.values())
         by_stem: dict[str, list[Path]] = {}
         for path in sorted(path for c in self.channels for path in (folder / c).rglob("*") if is_image(path)):
             by_stem.setdefault(path.relative_to(folder).with_suffix("").as_posix(), []).append(path)
@@ -51,11 +51,15 @@ class GivenMaps:
             raise GeoidError(f"In {folder}: {listed(problems)}.")
 
     def predict(self, photos: Sequence[Photo], cache: Cache | None = None) -> PerView[Maps]:
-        if any(photo.digest not in self.files for photo in photos):
+        if any(_as_shot(photo).digest not in self.files for photo in photos):
             self.check(photos)
 
         def load(view: int) -> Maps:
-            given = {channel: read_map(path, channel) for channel, path in self.files[photos[view].digest].items()}
+            given = {
+                channel: read_map(path, channel) for channel, path in self.files[_as_shot(photos[view]).digest].items()
+            }
+            if origin := photos[view].origin:
+                given = {channel: origin.cut(image) for channel, image in given.items()}
             width, height = size = max(image.size for image in given.values())
             precision = torch.half if width * height > LARGE_MAP else torch.float
             maps = torch.tensor(NEUTRAL, dtype=precision)[:, None, None].repeat(1, height, width)
@@ -67,8 +71,14 @@ class GivenMaps:
                     maps[CHANNELS[channel], rows] = from_pil(image.crop((0, rows.start, width, rows.stop)))
             return maps.clamp_(0, 1)
 
-        key = [[(c, file_digest(path)) for c, path in self.files[photo.digest].items()] for photo in photos]
-        return PerView(len(photos), load, key, remembered=0)
+        key = [[(c, file_digest(path)) for c, path in self.files[_as_shot(photo).digest].items()] for photo in photos]
+        cuts = [photo.origin.cut for photo in photos if photo.origin]
+        return PerView(len(photos), load, (key, cuts), remembered=0)
+
+
+def _as_shot(photo: Photo) -> Photo:
+    """Maps are made from the user's photos, and so are straightened as those are."""
+    return photo.origin.photo if photo.origin else photo
 
 
 def read_map(path: Path, channel: str) -> Image.Image:

@@ -11,8 +11,8 @@ from geoid_core.maths.colour import linear_to_srgb
 from geoid_core.maths.materials import Materials
 from geoid_core.maths.panorama import texel_directions, texel_solid_angles
 from geoid_core.optics.bsdf import Bsdf
-from geoid_core.optics.environment import preset
 from geoid_core.optics.light import Light
+from geoid_core.optics.presets import preset
 from geoid_core.rendering.shade import shade as shade_bsdf
 from tests.synthetic import psnr
 

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import geoid_core as geoid
+from geoid_core.stage import Stage
 
 
 def main() -> None:
@@ -15,7 +16,7 @@ def main() -> None:
     args = parser.parse_args()
 
     start = time.perf_counter()
-    stage = geoid.Stage.open(args.config)
+    stage = Stage.open(args.config)
     cameras = [camera.resized(tuple(args.size)) for camera in stage.cameras[:10]]
     lamps = geoid.Look(light=stage.renderer.lights.pinned(stage.three_point().light)).lit(env_map="none")
     stage.render(cameras[0], lamps).rgb.cpu()

@@ -32,7 +32,7 @@ from geoid_core.splat.gsplat_build import prepare_back_end
 
 Channel = Literal["albedo", "roughness", "metallicity", "normal", "depth", "casters"]
 
-SUPERSAMPLING, SMOOTHED_PIXELS = 1, 1920 * 1200
+SUPERSAMPLING, SMOOTHED_PIXELS = 2, 1280 * 960
 """Larger pictures are finer than the Gaussians already."""
 SURROUNDINGS_TINT = (0.25, 0.45, 1.0)
 

@@ -26,9 +26,10 @@ from geoid_core.maths.depth import normals_from_points, on_one_surface
 from geoid_core.maths.filters import smooth_along_edges
 from geoid_core.maths.materials import CHANNELS, NEUTRAL, Maps
 from geoid_core.maths.rotations import Similarity
+from geoid_core.scene.scene import MOST_ZOOM
 
-LEAST_ZOOM, MOST_ZOOM = 1.3, 2.5
-"""Of a close-up. With less it would show nothing new, and with more only part of the subject."""
+LEAST_ZOOM = 1.3
+"""Of a close-up. With less it would show nothing new."""
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ from geoid_core.runtime.progress import reported
 from geoid_core.scene.surface import Surface
 from geoid_core.splat.gaussians import Gaussians
 
-DIRECTIONS, CELLS = 384, 40
+DIRECTIONS, CELLS = 320, 40
 """Cells group the directions for bounced light, which is smooth."""
-MOST_PROBES = 30_000
+MOST_PROBES = 24_000
 NEAREST = 4
 """How many probes a Gaussian blends."""
 REACH = 40

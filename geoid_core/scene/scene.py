@@ -15,6 +15,8 @@ from geoid_core.scene.refinement import Refinement
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import GBuffer
 
+MOST_ZOOM = 2.5
+"""Of the close-ups that a scene is trained on, where its photos have pixels to spare."""
 BACKDROP_STRIDE = 3
 """The backdrop is coarser than the photos by this much, so it is looked up for only so many of their pixels."""
 

@@ -1,6 +1,7 @@
 """How well the photos saw each Gaussian."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import SOLID, GBuffer, draw
 from geoid_core.splat.rasterise import rasterise
 
-SIDE, MOST_VIEWS = 160, 48
+SIDE, MOST_VIEWS = 160, 24
 SHOWING = 0.03
 """A Gaussian shows in a view if this share of it is not hidden by others."""
 TEXTURE_REACH = 3
@@ -41,8 +42,7 @@ def sightings_of(gaussians: Gaussians, cameras: Sequence[Camera]) -> Sightings:
     axes = z_axis(gaussians.quats)
     views, pixels, steps, votes = torch.zeros(4, len(gaussians), device=axes.device)
     for camera in cameras:
-        texture = _texture(draw(gaussians, camera))
-        weights, textured = gathered(gaussians, camera, torch.cat([torch.ones_like(texture), texture])).T
+        weights, textured = _pixels_and_texture(gaussians, camera)
         views += _shows(gaussians, camera, weights)
         pixels += weights / (camera.width * camera.height)
         steps += textured / (camera.width * camera.height)
@@ -50,6 +50,17 @@ def sightings_of(gaussians: Gaussians, cameras: Sequence[Camera]) -> Sightings:
         votes += (weights + 1e-6) * (axes * sight).sum(1).sign()
     facing = torch.where(votes[:, None] < 0, -axes, axes)
     return Sightings(views / len(cameras), pixels / len(cameras), steps / (pixels + 1e-12), facing)
+
+
+@torch.enable_grad()
+def _pixels_and_texture(gaussians: Gaussians, camera: Camera) -> Float[Tensor, "2 splats"]:
+    """As `gathered` would give them, but from the drawing that also shows the texture."""
+    probe = torch.zeros_like(gaussians.materials, requires_grad=True)
+    gbuffer = draw(replace(gaussians, materials=probe, tilts=None), camera)
+    with torch.no_grad():
+        texture = _texture(gbuffer)
+    planes = torch.cat([torch.ones_like(texture), texture])
+    return torch.autograd.grad(gbuffer.blended_materials[:2], probe, planes)[0].T[:2]
 
 
 def _texture(gbuffer: GBuffer) -> Planes:

@@ -34,16 +34,16 @@ class Surface:
     """Both in units of the subject's distance."""
     SWELL = 0.5
     """In voxels. Soft discs lie a little inside the outline that they draw, so their shadows would be too small."""
-    FEWEST_TRIANGLES = 40
-    """Smaller loose pieces are fusion's own specks."""
+    SIDE = 300
+    """Of the depth maps that are fused."""
 
     def __init__(self, gaussians: Gaussians, cameras: Sequence[Camera], subject_distance: float) -> None:
         import open3d
 
         self.voxel = self.VOXEL * subject_distance
-        cameras = [each.resized(fitted_in(each.size, 400)) for each in covering_cameras(gaussians, cameras)]
+        cameras = [each.resized(fitted_in(each.size, self.SIDE)) for each in covering_cameras(gaussians, cameras)]
         mesh = fuse_surface(gaussians, cameras, self.voxel, self.REACH * subject_distance)
-        mesh = drop_small_components(mesh, self.FEWEST_TRIANGLES).compute_vertex_normals()
+        mesh = mesh.compute_vertex_normals()
         self.vertex_normals = torch.tensor(np.asarray(mesh.vertex_normals)).float()
         self.vertices = torch.tensor(np.asarray(mesh.vertices)).float() + self.SWELL * self.voxel * self.vertex_normals
         self.triangles = torch.tensor(np.asarray(mesh.triangles)).long()

@@ -164,7 +164,13 @@ class _Project:
     def adjust(self, model: Any) -> None:
         options = self.colmap.BundleAdjustmentOptions(print_summary=False)
         options.ceres.loss_function_type = self.colmap.LossFunctionType.CAUCHY
-        load_pycolmap().bundle_adjustment(model, options)  # mapping has turned COLMAP's log on again
+        # Not `bundle_adjustment`, which turns COLMAP's log back on.
+        config = self.colmap.BundleAdjustmentConfig()
+        for image_id in model.reg_image_ids():
+            config.add_image(image_id)
+        config.fix_gauge(self.colmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
+        self.colmap.ObservationManager(model).filter_observations_with_negative_depth()
+        self.colmap.create_default_bundle_adjuster(options, config, model).solve()
 
     def mapper_options(self, **more: Any) -> Any:
         # One thread, because sums taken in another order would give other cameras on every run.

@@ -102,6 +102,13 @@ class Viewer:
         self.page.mouse.down()
         self.page.mouse.up()
 
+    @contextmanager
+    def second_tab(self):
+        page = self.page.context.new_page()
+        page.goto(self.page.url)
+        yield Viewer(page)
+        page.close()
+
     def drag(self, start, end):
         self.point_at(*start)
         self.page.mouse.down()
@@ -113,15 +120,14 @@ class Viewer:
 def open_browser(size=(WIDTH, HEIGHT)):
     executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=executable, args=FLAGS).new_page(
-            viewport=dict(zip(("width", "height"), size, strict=True))
-        )
-        # Drawn in software at full rate, the page would take every core from the renderer under test.
-        page.add_init_script("window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 200)")
-        page.add_init_script("window.cancelAnimationFrame = id => clearTimeout(id)")
-        page.set_default_timeout(120_000)
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
-        yield page
+        browser = playwright.chromium.launch(executable_path=executable, args=FLAGS)
+        tabs = browser.new_context(viewport=dict(zip(("width", "height"), size, strict=True)))
+        # Drawn in software at full rate, a page would take every core from the renderer under test.
+        tabs.add_init_script("window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 200)")
+        tabs.add_init_script("window.cancelAnimationFrame = id => clearTimeout(id)")
+        tabs.set_default_timeout(120_000)
+        tabs.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), lambda route: route.abort())
+        yield tabs.new_page()
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pillow_heif
@@ -10,7 +12,7 @@ from hypothesis import settings
 
 from geoid_core.stage import Stage
 from geoid_core.training import train
-from tests.synthetic import arc, shoot, write_capture, write_dataset
+from tests.synthetic import arc, in_sunlight, shoot, write_capture, write_dataset
 
 pillow_heif.register_heif_opener()  # to write test photos
 # A shell ignores Ctrl-C in its background jobs, and some tests send it.
@@ -49,7 +51,7 @@ def orbit_dataset(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _run(orbit_dataset, tmp_path_factory):
-    return train(orbit_dataset, tmp_path_factory.mktemp("run"), 500, most_gaussians=9000).folder
+    return train(orbit_dataset, tmp_path_factory.mktemp("run"), 500, most_gaussians=9000, refine=False).folder
 
 
 @pytest.fixture
@@ -61,6 +63,23 @@ def run(_run, tmp_path):
 @pytest.fixture(scope="session")
 def stage(_run):
     return Stage.open(_run)
+
+
+@pytest.fixture(scope="session")
+def sunlit(tmp_path_factory):
+    """A refined stage, from photos in hard sunlight and maps that kept half of the shading."""
+    folder = tmp_path_factory.mktemp("sunlit")
+    write_dataset(folder / "dataset", [in_sunlight(shoot(camera)) for camera in arc(20, 360)])
+    return train(folder / "dataset", folder / "run", 600, most_gaussians=9000)
+
+
+@pytest.fixture(scope="session")
+def sam_weights():
+    """In the hub's cache. The tests themselves run offline."""
+    online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
+    fetch = "from geoid_core.objects.segmenter import *; load_sam(torch.device('cpu'))"
+    if subprocess.run([sys.executable, "-c", fetch], env=online, capture_output=True).returncode:
+        pytest.skip("SAM 2.1 could not be downloaded")
 
 
 @pytest.fixture

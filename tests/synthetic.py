@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 
 from geoid_core.imaging import pixel_centres, to_pil
 from geoid_core.io.transforms_json import camera_entries
 from geoid_core.maths.camera import Camera
+from geoid_core.maths.colour import linear_to_srgb, srgb_to_linear
 from geoid_core.maths.materials import CHANNELS
+from geoid_core.objects.segmenter import Proposals
 from geoid_core.processing.geometry.depth import ViewGeometry
 
 BALL, RADIUS = torch.tensor([0.45, 0.0, 0.4]), 0.4
 BLOCK = torch.tensor([[-0.9, -0.35, 0.0], [-0.3, 0.35, 0.6]])
 FLOOR = 2.2
+SUN = F.normalize(torch.tensor([0.3, 0.7, 0.75]), dim=0)
 _LATTICE = torch.rand(1, 1, 48, 48, 48, generator=torch.Generator().manual_seed(0))
 
 
@@ -77,6 +81,27 @@ def shoot(camera):
     return Shot(camera, photo, maps, depth, normals, solid & (thing == 1))
 
 
+def reaches(points, towards):
+    """Whether the ray from each point misses the ball and the block."""
+    offset = points + 1e-3 * towards - BALL
+    along = (offset * towards).sum(-1)
+    meets_ball = (along < 0) & (along**2 > offset.square().sum(-1) - RADIUS**2)
+    slabs = (BLOCK[:, None, None] - points) / towards
+    entry, leaving = slabs.amin(0).amax(-1), slabs.amax(0).amin(-1)
+    return ~meets_ball & ~((entry < leaving) & (leaving > 1e-3))
+
+
+def in_sunlight(shot):
+    """Matte surfaces under SUN and an even sky. The maps keep the root of the shading, as a weak predictor's do."""
+    points, albedo = shot.camera.world_points(shot.depth).float(), srgb_to_linear(shot.maps[:3])
+    shading = 0.2 + (shot.normals * SUN[:, None, None]).sum(0).clamp(min=0) * reaches(points, SUN)
+    maps = torch.cat([linear_to_srgb(albedo * shading.sqrt()), torch.full_like(shot.maps[3:4], 0.8), shot.maps[4:]])
+    solid = shot.depth > 0
+    return replace(
+        shot, photo=linear_to_srgb(albedo * shading).where(solid, shot.photo), maps=maps.where(solid, shot.maps)
+    )
+
+
 def write_capture(folder, shots, cameras=True):
     """Photos in images/, true maps in maps/, and optionally transforms.json."""
     frames = []
@@ -121,3 +146,12 @@ def cut_out(folder, shots, keeps=lambda shot: shot.ball):
         picture.putalpha(to_pil(keeps(shot)[None].float()))
         picture.save(folder / f"images/{index:02}.png")
     return folder
+
+
+def red_things(picture, prompt):
+    """Stands in for SAM: it proposes the red blob under the first point, and all that is red."""
+    blobs, _ = ndimage.label((picture[0] > 1.6 * picture[1]).cpu().numpy())
+    u, v = prompt.on[0]
+    clicked = blobs[int(v * blobs.shape[0]), int(u * blobs.shape[1])]
+    masks = torch.tensor(np.stack([(blobs == clicked) & (blobs > 0), blobs > 0])).to(picture)
+    return Proposals(masks, picture.new_tensor([0.9, 0.5]))

@@ -1,5 +1,8 @@
 """Every feature through its CUDA path, on tensors that only pretend. Add each new feature here."""
 
+import shutil
+from dataclasses import replace
+from tempfile import mkdtemp
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +14,8 @@ from geoid_core.dataset.reader import read_dataset
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.fitting.training_set import TrainingSet
+from geoid_core.objects.picker import ObjectPicker
+from geoid_core.objects.segmenter import Prompt
 from geoid_core.processing.consensus.guidance import InLatentSpace, ThroughTheNetwork
 from geoid_core.processing.consensus.targets import Targets
 from geoid_core.processing.geometry import vggt
@@ -22,7 +27,7 @@ from geoid_ns.method.model import GeoidModelConfig
 from geoid_ns.viewer.session import Session
 from tests.pretend_gpu import pretend_gpu
 from tests.pretend_gpu.tensors import CPU, CUDA
-from tests.synthetic import arc, cut_out, psnr, shoot, write_dataset
+from tests.synthetic import arc, cut_out, psnr, red_things, shoot, write_dataset
 from training.tiny_marigold import tiny_pipeline
 
 pytestmark = [pytest.mark.pretend_gpu, pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")]
@@ -73,7 +78,7 @@ def test_vggt_leaves_the_gpu_empty(monkeypatch):
 
 
 def test_training_goes_from_one_device_to_the_other_and_back(orbit_dataset, tmp_path):
-    counts = [len(geoid.train(orbit_dataset, tmp_path, 10, **SMALL).scene.gaussians)]
+    counts = [len(geoid.train(orbit_dataset, tmp_path, 10, refine=False, **SMALL).scene.gaussians)]
     with pretend_gpu():
         stage = geoid.train(orbit_dataset, tmp_path, 140)
         assert stage.scene.device == CUDA
@@ -103,7 +108,9 @@ def test_training_on_transparent_photos_with_close_ups(tmp_path):
     shots = [shoot(camera) for camera in arc(9, 360, size=(64, 48))]
     cut_out(write_dataset(tmp_path, shots), shots)
     with pretend_gpu():
-        stage = geoid.train(tmp_path, tmp_path / "run", 60, long_side=32, most_gaussians=500, held_out_share=0)
+        stage = geoid.train(
+            tmp_path, tmp_path / "run", 60, long_side=32, most_gaussians=500, held_out_share=0, refine=False
+        )
         assert 0 < stage.render(stage.cameras[0]).gbuffer.coverage.mean() < 0.2
 
 
@@ -122,20 +129,54 @@ def test_relighting_editing_and_both_exports(released, monkeypatch):
     with pretend_gpu():
         stage = geoid.Stage.open(released / "run")
         assert min(map(psnr, pictures(stage), expected)) > 35
-        geoid.render(stage, stage.saved_look(), released / "out", frames=2, video=True)
+        geoid.render(stage, stage.saved_look(), released / "out", geoid.Turntable(2), video=True)
         count = geoid.export_splat(stage, stage.saved_look(), released / "a.ply")
         faces = geoid.export_mesh(stage, stage.saved_look(), released / "a.glb", faces=500, texture_size=64)
     assert len(trimesh.load(released / "a.ply").vertices) == count > 400
     assert len(trimesh.load(released / "a.glb", force="mesh").faces) == faces > 400
 
 
-@pytest.mark.parametrize(("env_map", "transfers"), [(None, 1), ("overcast", 1), ("sun", 2)])
-def test_a_viewer_frame_waits_only_for_its_camera_and_its_sun_rays(released, env_map, transfers):
+def test_refinement_objects_and_lamps(released, monkeypatch):
+    def pictures():
+        stage = geoid.train(
+            released / "dataset", shutil.copytree(released / "run", mkdtemp(dir=released), dirs_exist_ok=True)
+        )
+        camera, ball = stage.viewpoints[2], geoid.InBox(low=(0, -0.5, 0.05), high=(1, 0.5, 1))
+        picker = ObjectPicker(stage, geoid.Look(), red_things)
+        picker.begin(stage.cameras[2], Prompt(on=[(0.66, 0.46)]))
+        next(picker.go_round())
+        alone = stage.three_point(geoid.Look().subject_only()).lit(ground=True, backdrop="transparent", tone="neutral")
+        looks = [
+            geoid.Look().edited(picker.step(), metallicity=1, colour=(1, 0.8, 0.5), texture=0),
+            geoid.Look().edited(ball, move=geoid.Move(by=(0, 1, 0), turn=(0, 0, 40))).lit(env_map="estimated"),
+            alone,
+        ]
+        geoid.export_light(stage, alone, stage.folder / "a.exr")
+        geoid.export_splat(stage, alone.as_captured(), stage.folder / "a.spz")
+        geoid.export_mesh(stage, alone, stage.folder / "a.glb", faces=500, texture_size=64)
+        panoramic = replace(camera.resized((64, 32)), is_panoramic=True)
+        drawn = [stage.photograph(camera, look) for look in looks] + [stage.photograph(panoramic, channel="casters")]
+        return [picture.cpu() for picture in drawn]
+
+    monkeypatch.setattr("geoid_core.refining.estimation.STEPS", 2)
+    monkeypatch.setattr("geoid_core.refining.sources.MOST_MOVES", 0)
+    monkeypatch.setattr("geoid_core.refining.refiner.SEARCH_SHADOW_SIDE", 256)
+    monkeypatch.setattr("geoid_core.rendering.shadows.GPU_SIDE", 256)
+    monkeypatch.setattr("geoid_core.rendering.shadows.CPU_SIDE", 256)
+    monkeypatch.setattr("geoid_core.export.solid.VOXELS", 50_000)
+    expected = pictures()
+    with pretend_gpu():
+        assert min(map(psnr, pictures(), expected)) > 28
+
+
+@pytest.mark.parametrize("env_map", [None, "overcast", "sun", "none"])
+def test_a_viewer_frame_waits_only_for_its_camera(released, env_map):
     with pretend_gpu() as traffic:
         stage = geoid.Stage.open(released / "run")
         session = Session(stage.folder, lambda: stage)
-        session.selection = session.look.edits[0].selection
+        session.hands[0].selection = session.look.edits[0].selection
         session.light_with(env_map or "sun")
+        session.history.relight(lamps=[geoid.Lamp(position=(0, 0, 2), size=0.2)] if env_map == "none" else [])
         session.shows = "relit" if env_map else "captured"
         model = GeoidModelConfig().setup(scene_box=None, num_train_data=0).to(CUDA)
         model.scene, model.panels = stage.scene, SimpleNamespace(attached=True, render=lambda c, _: session.render(c))
@@ -143,4 +184,4 @@ def test_a_viewer_frame_waits_only_for_its_camera_and_its_sun_rays(released, env
             nerfstudio_camera = to_nerfstudio([camera]).to(CUDA)
             traffic.clear()
             assert model.get_outputs_for_camera(nerfstudio_camera)["rgb"].is_cuda
-        assert traffic.of("wait") <= transfers and traffic.of("upload") <= transfers, traffic
+        assert traffic.of("wait") <= 1 and traffic.of("upload") <= 1, traffic

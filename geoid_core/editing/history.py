@@ -1,5 +1,6 @@
 """A run's look as it changes, with undo. Several viewers may be changing one run's file at once."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,8 @@ class Swap:
 
     before: Edit | None
     after: Edit | None
-    place: int
+    place: int = sys.maxsize
+    """Default: the end."""
 
     def __call__(self, look: Look) -> Look:
         """Another viewer may have moved the edit in the list, or removed it."""
@@ -70,8 +72,7 @@ class History:
         self._apply(lambda look: look.lit(lamps=change(list(look.light.lamps))))
 
     def add(self, edit: Edit) -> None:
-        self.refresh()
-        self._do(Swap(None, edit, len(self.look.edits)))
+        self._do(Swap(None, edit))
 
     def replace(self, place: int, edit: Edit | None) -> None:
         """None deletes it."""
@@ -118,4 +119,4 @@ class History:
 
 
 def _additions(look: Look) -> list[Swap]:
-    return [Swap(None, edit, place) for place, edit in enumerate(look.edits)]
+    return [Swap(None, edit) for edit in look.edits]

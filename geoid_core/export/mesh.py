@@ -104,7 +104,7 @@ def _vertices_of(mesh: Any) -> torch.Tensor:
 
 
 def _simplified(mesh: Any, faces: int, *, is_closed: bool) -> Any:
-    mesh = mesh.filter_smooth_taubin(5).simplify_quadric_decimation(faces).remove_degenerate_triangles()
+    mesh = mesh.filter_smooth_taubin(10).simplify_quadric_decimation(faces).remove_degenerate_triangles()
     if not is_closed:  # it would open holes
         mesh = mesh.remove_duplicated_triangles().remove_non_manifold_edges()
     return mesh.remove_unreferenced_vertices().compute_vertex_normals()

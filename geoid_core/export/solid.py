@@ -82,5 +82,5 @@ def _depth_and_weight(gaussians: Gaussians, outward: Float[Tensor, "splats 3"], 
 def _signed_distances(points: Tensor, camera: Camera, depth: Tensor, truncation: float) -> tuple[Tensor, Tensor]:
     uv, z, in_frame = camera.project(points)
     surface, weight = sample(depth, uv, "nearest")
-    distance = ((surface - z) / truncation).clamp(max=1)
-    return distance, torch.where(distance == 1, EMPTY_WEIGHT * (weight > 0), weight) * (in_frame & (distance > -1))
+    distance = torch.where(in_frame, (surface - z) / truncation, 1).clamp(max=1)  # the frame holds the whole object
+    return distance, torch.where(distance == 1, EMPTY_WEIGHT * (weight > 0), weight) * ((z > 0) & (distance > -1))

@@ -41,6 +41,8 @@ AT_ODDS = 1.6, 2.6
 """How much of a point's change between photos is unexplained, with full trust in the light and with none."""
 MAP_ERRORS = 0.018, 0.028
 """With full faith in the maps and with none, over how much the photos are at odds anyway."""
+LEFTOVER_SHADOWS = 0.08, 0.3
+"""Maps that keep the second share of the cast shadows are not believed, however right they are in the sun."""
 WRONG_LIGHTNESS = 0.025, 0.06
 """In sRGB. Between these, the maps' light and dark go from as good as the division's to worthless."""
 
@@ -98,8 +100,7 @@ class Estimator:
         """After the rounds."""
         guess, explanation = self.guess, self.explanation(self.guess)
         light = EstimatedLight(guess.sky(), guess.shining(), float(guess.shoulder), _trust_in(explanation))
-        wrongness = max(self._wrongness, min(2 * self._leftover_shadows(explanation), 1))
-        calibration = Calibration(light.shoulder, light.trust, self._faith, wrongness)
+        calibration = Calibration(light.shoulder, light.trust, self._faith, self._wrongness)
         return Estimate(light, self.materials, calibration, guess.log_gains - guess.log_gains.mean(1, keepdim=True))
 
     def _leftover_shadows(self, explanation: Explanation) -> float:
@@ -120,8 +121,11 @@ class Estimator:
         errors = linear_to_srgb(explanation.albedo) - evidence.maps[:3]
         in_colour, in_hue = (part.norm(dim=0).quantile(0.25) for part in (errors, errors - errors.mean(0)))
         error = float((in_colour * in_hue).sqrt() / (explanation.errors.median() + 1e-6))
-        self._faith = float(np.interp(error, MAP_ERRORS, (1, 0)))
-        self._wrongness = float(np.interp(float(errors.mean(0).abs().median()), WRONG_LIGHTNESS, (0, 1)))
+        keep_shadows = float(np.interp(self._leftover_shadows(self.explanation(self.guess)), LEFTOVER_SHADOWS, (0, 1)))
+        self._faith = float(np.interp(error, MAP_ERRORS, (1, 0))) * (1 - keep_shadows)
+        self._wrongness = max(
+            float(np.interp(float(errors.mean(0).abs().median()), WRONG_LIGHTNESS, (0, 1))), keep_shadows
+        )
 
     def _search(self, guess: Guess) -> Search:
         return Search(self._model, self._misfit, guess, self.explanation(guess))

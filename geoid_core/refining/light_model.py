@@ -74,6 +74,8 @@ class LightModel:
         self.evidence = evidence
         self.directions = probes.directions
         self._shadows = shadows
+        steps, normals = sphere_directions(6).T.to(evidence.normals)[..., None], evidence.normals[:, None]
+        self._nearby = evidence.positions[:, None] + MISPLACEMENT * (steps - normals * dot(steps, normals))
         nearest, weights = probes.blend(evidence.positions.T, evidence.normals.T)
         is_blocked = (probes.visibility.open_cosines == 0) & (probes.normals @ probes.directions.T > 0)
         self.openness = 1 - F.embedding_bag(nearest, is_blocked.float(), per_sample_weights=weights, mode="sum")
@@ -93,7 +95,7 @@ class LightModel:
             arriving = self.arriving(emitter)
             diffuse, tinted, grazing = bsdf.shares_of(emitter.incident(evidence.positions[:, None]))
             shares.append((diffuse * arriving, tinted * arriving, grazing * arriving))
-            least, most = self._unshadowed_nearby(emitter)
+            least, most = self._unshadowed_nearby(emitter).aminmax(dim=0)
             sureness = sureness / (1 + ((most - least) / 0.25) ** 2)
             faces_it = dot(emitter.incident(evidence.positions).direction, evidence.normals) > 0.3
             pairs.append(pairs_between(faces_it & (most < 0.15), faces_it & (least > 0.85), evidence))
@@ -117,14 +119,9 @@ class LightModel:
         return self.arriving(emitter) * (direction * self.evidence.normals).sum(0).clamp(min=0) / math.pi
 
     def arriving(self, emitter: Emitter) -> Float[Tensor, "points"]:
-        positions, normals = self.evidence.positions, self.evidence.normals
-        incident = emitter.incident(positions)
-        return incident.irradiance[0] * self._shadows.unshadowed(emitter, positions, normals, incident)
+        """Edges are blurred by how far they may be misplaced, or every sun would have to be soft to fit."""
+        return emitter.incident(self.evidence.positions).irradiance[0] * self._unshadowed_nearby(emitter).mean(0)
 
-    def _unshadowed_nearby(self, emitter: Emitter) -> tuple[Float[Tensor, "points"], Float[Tensor, "points"]]:
-        """The least and the most."""
-        normals = self.evidence.normals[:, None]
-        steps = sphere_directions(6).T.to(normals.device)[..., None]
-        positions = self.evidence.positions[:, None] + MISPLACEMENT * (steps - normals * dot(steps, normals))
-        shares = self._shadows.unshadowed(emitter, positions, normals.expand_as(positions), emitter.incident(positions))
-        return shares.amin(0), shares.amax(0)
+    def _unshadowed_nearby(self, emitter: Emitter) -> Float[Tensor, "places points"]:
+        positions, normals = self._nearby, self.evidence.normals[:, None].expand_as(self._nearby)
+        return self._shadows.unshadowed(emitter, positions, normals, emitter.incident(positions))

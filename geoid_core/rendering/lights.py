@@ -81,7 +81,7 @@ class Lights:
     @property
     def estimate(self) -> EstimatedLight:
         if self._scene.refinement is None:
-            raise GeoidError("This run has no estimated light yet. `ns-train geoid-splat --load-dir RUN` adds it.")
+            raise GeoidError("This run has no estimated light yet. Resume its training, which ends by adding it.")
         return self._scene.refinement.light
 
     def _lamps(self, lighting: Lighting) -> tuple[Emitter, ...]:

@@ -45,10 +45,11 @@ def roles_of(gaussians: Gaussians, cameras: Sequence[Camera], sightings: Sightin
     means, areas = gaussians.means, gaussians.areas
     eyes = means.new_tensor(np.array([camera.position for camera in cameras]))
     distance = torch.cdist(means, eyes[:: -(-len(eyes) // 64)]).amin(1) / subject_distance
-    is_surface = (distance < FAR) | ((distance < SKY) & (sightings.share_of_views >= SEVERAL_VIEWS))
+    is_featureless = sightings.texture < FEATURELESS
+    is_well_seen = (sightings.share_of_views >= SEVERAL_VIEWS) & ~is_featureless
+    is_surface = (distance < FAR) | ((distance < SKY) & is_well_seen)
 
     is_outside = means[:, :2].norm(dim=1) > OUTSIDE * eyes[:, :2].norm(dim=1).median()
-    is_featureless = sightings.texture < FEATURELESS
     is_upright = is_surface & is_outside & ~is_featureless & (sightings.facing[:, 2].abs() < 0.6)
     is_a_room = _is_walled(means[is_upright], areas[is_upright])
 

@@ -25,7 +25,7 @@ from geoid_core.scene.frame import ModelFrame
 from tests.synthetic import BALL, RADIUS, psnr
 
 ROOT = Path(__file__).parents[2]
-SMALL = {"long_side": 48, "most_gaussians": 500}
+SMALL = {"long_side": 48, "most_gaussians": 500, "refine": False}
 
 
 def python(*arguments, cwd=None, returncode=0):

@@ -7,8 +7,8 @@ import trimesh
 from PIL import Image
 
 from geoid_core.dataset.reader import read_dataset
-from geoid_core.export.camera_paths import turntable
 from geoid_core.export.splat import export_splat
+from geoid_core.export.turntable import Turntable
 from geoid_core.fitting.plan import Plan
 from geoid_core.fitting.trainer import Trainer
 from geoid_core.fitting.training_set import TrainingSet
@@ -24,7 +24,7 @@ def test_the_run_renders_as_it_did(released, name):
     saved = stage.saved_look()
     edited = saved.lit(env_map=None)
     look = {"captured": edited.lit(up=None).but(edits=()), "edited": edited, "relit": saved}[name]
-    (camera,) = turntable(stage.cameras, 1, stage.renderer.lights.upright_from_model(look.light)).values()
+    ((camera, _),) = Turntable(1).shots(stage, look)
     likeness = psnr(stage.photograph(camera, look).cpu(), from_pil(Image.open(released / f"drawn/{name}.png")))
     assert likeness > (40 if name == "relit" else 50)  # shadows and outlines are free to improve
 

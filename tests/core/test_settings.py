@@ -48,3 +48,10 @@ def test_mistakes_in_python_are_refused_on_construction(mistake):
 
 def test_paths_and_numpy_numbers_are_taken():
     assert Settings(maps=Path("a"), seed=np.int64(3)) == Settings(maps="a", seed=3)
+
+
+def test_a_folder_in_a_file_is_found_from_that_file(tmp_path):
+    (tmp_path / "my maps").mkdir()
+    (tmp_path / "a.yaml").write_text("maps: my maps\nweights: someone/model")
+    settings = load_settings(tmp_path / "a.yaml")
+    assert (settings.maps, settings.weights) == (str(tmp_path / "my maps"), "someone/model")

@@ -94,6 +94,7 @@ def test_a_resumed_run_goes_on_learning_and_densifying_and_keeps_the_edits(orbit
         return float((gbuffer.colour.cpu() - shot.photo)[:, shot.depth > 0].abs().mean())
 
     options = "--data", orbit_dataset, "--pipeline.model.most-gaussians", 6000, "--vis", "tensorboard"
+    options += "--pipeline.model.refine", False
     ns_train(tmp_path, *options, "--max-num-iterations", 60, "--timestamp", "first", "--steps-per-eval-image", 50)
     first = next(tmp_path.rglob("first"))
     write_look(look := Look().lit(env_map="sun"), first / "edits.json")
@@ -216,3 +217,12 @@ def test_a_released_run_loads_in_nerfstudio_and_is_not_scored_on_its_training_ph
     assert len(pipeline.model.means) == 463 and len(pipeline.datamanager.eval_dataset) == 6
     with pytest.raises(SystemExit, match="trained on every photo"):
         pipeline.get_average_eval_image_metrics()
+
+
+def test_training_ends_with_a_light_that_can_be_exported_and_used(run, stage, tmp_path):
+    main(["export", "light", "--load-config", str(run), "--output", str(tmp_path / "light.exr")])
+    estimated, exported = (
+        stage.photograph(stage.cameras[0], Look().lit(env_map=name, auto_exposure=False, backdrop="captured"))
+        for name in ("estimated", tmp_path / "light.exr")
+    )
+    assert psnr(estimated, stage.photograph(stage.cameras[0])) > 24 and psnr(exported, estimated) > 27

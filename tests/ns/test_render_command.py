@@ -1,16 +1,23 @@
 """What `geoid render` and `geoid export` take from the viewer, and what they leave of earlier work."""
 
+import errno
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 from PIL import Image
 
+from geoid_core.editing.lamp import Lamp
 from geoid_core.editing.look import Edit, Invert, Look, write_look
-from geoid_core.imaging import from_pil
+from geoid_core.imaging import from_pil, pixel_centres, resize, sample
+from geoid_core.io.exr import read_exr
 from geoid_core.maths.camera import FLIP_YZ
+from geoid_core.maths.colour import linear_to_srgb
 from geoid_ns.cli import main
+from tests.synthetic import psnr
 
 ALL_GREEN = Look(edits=(Edit(selection=(Invert(),), colour=(0.1, 0.8, 0.1)),))
 
@@ -73,3 +80,68 @@ def test_a_mesh_takes_its_options_and_is_replaced_only_when_asked(run, tmp_path)
     assert 400 < len(mesh.faces) <= 500 and np.allclose(mesh.bounds[:, 0], [0, 1], atol=0.07)
     with pytest.raises(SystemExit, match="Try --overwrite"):
         main(arguments)
+
+
+def test_a_hero_still_has_alpha_and_an_exr_is_the_same_in_linear_light(render):
+    options = "--subject", "--env-map", "none", "--lamps", "three-point", "--backdrop", "transparent", "--ground"
+    render(*options)
+    exr, png = render(*options, "--format", "exr")
+    straight, (linear, alpha, _) = from_pil(Image.open(png)), read_exr(exr, "it")
+    solid = alpha[0] == 1
+    assert 0.05 < solid.float().mean() < 0.6 and straight[3, 0].max() < 0.02
+    assert (linear_to_srgb(linear) - straight[:3])[:, solid].abs().mean() < 0.01
+    with pytest.raises(SystemExit, match="neither transparency"):
+        render(*options, "--video")
+
+
+def test_saved_lamps_bring_their_light_unless_turned_off(run, render):
+    green = Lamp(position=(0, -2, 2), colour=(0, 1, 0), intensity=20)
+    write_look(Look().lit(env_map="none", lamps=[green]), run.with_name("edits.json"))
+    assert floor_is_green(*render())
+    assert not floor_is_green(*render("--lamps", "none", "--overwrite"))
+
+
+def test_an_equirectangular_path_has_forward_in_the_middle(stage, render, tmp_path):
+    pose = {"camera_to_world": (stage.cameras[0].world_from_camera @ FLIP_YZ).tolist(), "fov": 50}
+    path = {"camera_type": "equirectangular", "render_width": 512, "render_height": 256, "camera_path": [pose]}
+    (tmp_path / "path.json").write_text(json.dumps(path))
+    (file,) = render("--cameras", str(tmp_path / "path.json"), "--long-side", "512")
+    camera = stage.cameras[0].resized((40, 30))
+    x, y, z = camera.rays(pixel_centres(camera.size)).unbind(-1)
+    uv = 0.5 + torch.stack([x.atan2(z) / 2, y.atan2(x.hypot(z))], -1) / np.pi
+    assert psnr(sample(from_pil(Image.open(file)), uv), resize(stage.photograph(stage.cameras[0]).cpu(), (40, 30))) > 26
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--edits", "gone.json"), r"Error: gone\.json does not exist\.$"),
+        (("--env-map", "estimated"), "no estimated light yet"),
+        (("--turn", "light"), "captured light cannot be turned"),
+    ],
+)
+def test_plain_causes(render, options, cause):
+    with pytest.raises(SystemExit, match=cause):
+        render(*options)
+
+
+def test_a_checkpoint_with_flipped_bits_is_called_damaged(run, render):
+    file = next(run.parent.rglob("*.ckpt"))
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    file.write_bytes(content)
+    with pytest.raises(SystemExit, match="is damaged"):
+        render()
+
+
+def test_a_full_disk_is_named_with_the_file(render, monkeypatch):
+    monkeypatch.setattr("os.fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(SystemExit, match=r"The disk is full, so .*out/00000\.png could not"):
+        render()
+
+
+@pytest.mark.parametrize("words", ["process", "render", "export splat", "export mesh"])
+def test_help_never_says_that_a_default_is_none(words, capsys):
+    with pytest.raises(SystemExit):
+        main([*words.split(), "--help"])
+    assert "default: None" not in " ".join(capsys.readouterr().out.replace("│", "").split())

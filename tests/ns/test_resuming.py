@@ -8,20 +8,24 @@ import time
 from unittest.mock import Mock
 
 import pytest
+import torch
 
 from geoid_core.scene.checkpoint import checkpoints_of, newest_checkpoint, read_checkpoint
+from geoid_core.stage import Stage
 from geoid_ns.method.trainer import GeoidTrainer
 from tests.commands import call, command, ns_train
 from tests.synthetic import edit_json
 
 STEPS = 400
 SMALL = "--pipeline.model.most-gaussians", 1000, "--pipeline.datamanager.dataparser.long-side", 64
+UNREFINED = "--pipeline.model.refine", False
 
 pytestmark = pytest.mark.slow
 
 
 def interrupt(folder, dataset, with_signal):
     options = "--data", dataset, "--timestamp", "first", "--max-num-iterations", STEPS, "--steps-per-save", 10, *SMALL
+    options += UNREFINED
     arguments = command("ns-train", "geoid-splat", "--viewer.quit-on-train-completion", "True", *options)
     with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
         for line in run.stdout:
@@ -62,7 +66,7 @@ def test_sigterm_saves_and_its_config_finishes_the_run_elsewhere(orbit_dataset, 
 
 
 def test_a_finished_run_is_never_trained_over(orbit_dataset, tmp_path):
-    options = "--data", orbit_dataset, "--timestamp", "first", "--max-num-iterations", 3, *SMALL
+    options = "--data", orbit_dataset, "--timestamp", "first", "--max-num-iterations", 3, *SMALL, *UNREFINED
     ns_train(tmp_path, *options)
     first = next(tmp_path.rglob("first"))
     files = {file: file.read_bytes() for file in (first / "config.yml", *checkpoints_of(first))}
@@ -70,6 +74,17 @@ def test_a_finished_run_is_never_trained_over(orbit_dataset, tmp_path):
     assert again.returncode == 1 and "holds a trained scene" in again.stderr
     ns_train(tmp_path, "--load-config", first / "config.yml")
     assert checkpoints_of(later_run(first)) and all(file.read_bytes() == old for file, old in files.items())
+
+
+def test_resuming_a_released_run_refines_it_and_keeps_its_edits(released):
+    before = Stage.open(released / "run")
+    result = ns_train(released, "--load-dir", released / "run", "--data", released / "dataset", "--timestamp", "later")
+    after = Stage.open(next(released.rglob("later")))
+    assert "The estimated light is" in result.stdout and "Warning" not in result.stdout + result.stderr
+    assert torch.equal(after.scene.gaussians.means, before.scene.gaussians.means)
+    assert not torch.equal(after.scene.gaussians.materials, before.scene.gaussians.materials)
+    selection = after.saved_look().edits[0].selection
+    assert torch.equal(after.select(selection), before.select(selection))
 
 
 @pytest.mark.parametrize("is_due", [False, True])

@@ -1,14 +1,18 @@
 import re
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 import av
 import cv2
 import numpy as np
 import pytest
+import torch
 import trimesh
 from scipy import ndimage
 
+import geoid_core as geoid
+from geoid_core.editing.edits import middle_of
 from geoid_core.editing.look import read_look
 from geoid_core.errors import GeoidError
 from geoid_core.stage import Stage
@@ -161,6 +165,127 @@ def test_no_frame_freezes_the_viewer(run):
         viewer.enter("Max res", 512)
         viewer.tick("Enable")
         viewer.until(shows_the_scene)
+
+
+@pytest.fixture(scope="module")
+def still_life(tmp_path_factory):
+    scene, folder = Path(__file__).parents[2] / "examples/scene", tmp_path_factory.mktemp("still_life")
+    settings = geoid.Settings("maps", maps=scene / "reference", consistency="none", depth_resolution=240)
+    geoid.process(scene, folder / "dataset", settings)
+    return geoid.train(folder / "dataset", folder / "run", 700, most_gaussians=12_000, refine=False)
+
+
+def place_on_screen(stage, picture, point):
+    """Of a point in the dataset's frame, from the first viewpoint."""
+    camera = stage.viewpoints[0]
+    u, v = camera.project(torch.tensor(point).float())[0].tolist()
+    return 0.5 + (u - 0.5) * camera.width / camera.height * picture.shape[0] / picture.shape[1], v
+
+
+def around(picture, place, reach=6):
+    row, column = int(place[1] * picture.shape[0]), int(place[0] * picture.shape[1])
+    return picture[row - reach : row + reach, column - reach : column + reach].reshape(-1, 3)
+
+
+@pytest.mark.browser
+@pytest.mark.slow
+def test_the_vase_becomes_plain_gold_and_the_cube_goes(still_life, sam_weights):
+    def is_done(picture):
+        vase, cube = (around(picture, place) for place in places)
+        return (
+            (vase[:, RED] > 1.25 * vase[:, BLUE]).all() and not mostly(cube, GREEN).any() and cube[:, RED].mean() > 0.4
+        )
+
+    def select(place):
+        count = viewer.page.get_by_text("Selecting").count
+        viewer.press("Click an object")
+        viewer.says("Click in the scene")
+        viewer.click_at(*place)
+        viewer.until(lambda picture: tinted(around(picture, place)).all() and not count())
+
+    with open_viewer(still_life.folder) as viewer:
+        first = viewer.until(lambda picture: mostly(picture, RED).mean() > 0.01)
+        places = [place_on_screen(still_life, first, point) for point in ((-0.45, 0.75, 0.55), (0.65, 0.9, 0.2))]
+        viewer.tab("Relight")
+        viewer.choose("Show", "relit")
+        viewer.tab("Edit")
+        select(places[0])
+        with viewer.second_tab() as other:
+            other.until(lambda picture: not tinted(picture).any())
+        viewer.enter("Colour", "rgb(255, 200, 90)")
+        viewer.enter("Keep texture", 0)
+        viewer.press("Recolour")
+        viewer.says("Flat colour #ffc85a")
+        viewer.press("Set metallicity")
+        viewer.says("Metallicity 1.00")
+        select(places[1])
+        viewer.press("Remove")
+        viewer.until(is_done)
+        viewer.enter("Name", "<b>{1+1}")
+        viewer.press("Rename")
+        viewer.says("3. <b>{1+1}")
+
+    with open_viewer(still_life.folder) as viewer:
+        viewer.until(is_done)
+        viewer.tab("Edit")
+        viewer.tick("Applied")
+        viewer.until(lambda picture: mostly(around(picture, places[1]), GREEN).any() or not is_done(picture))
+    far_side = still_life.pick_ray((-2, 0.75, 0.55), (1, 0, 0))
+    assert still_life.select(still_life.saved_look().edits[0].selection)[nearest_to(still_life, far_side.point)]
+
+
+def nearest_to(stage, point):
+    return (stage.scene.frame.inverse().points(stage.scene.gaussians.means) - torch.tensor(point)).norm(dim=1).argmin()
+
+
+@pytest.mark.browser
+@pytest.mark.slow
+def test_a_lamp_is_added_and_dragged_and_its_shadow_moves(run, stage):
+    def shadow_side(picture):
+        """Above 1 where the floor is darker to the right of the ball than to the left of the block."""
+        left, right = (around(picture, place_on_screen(stage, picture, (x, 0.3, 0)), 4).mean() for x in (-1.15, 1.1))
+        return (left + 0.01) / (right + 0.01)
+
+    with open_viewer(run) as viewer:
+        viewer.until(lambda picture: mostly(picture, RED).mean() > 0.05)
+        viewer.tab("Relight")
+        viewer.choose("Light", "none")
+        viewer.tab("Lamps")
+        viewer.press("Add a lamp")
+        before = viewer.until(lambda picture: mostly(picture, RED).mean() > 0.03 and shadow_side(picture) > 2)
+        (lamp,) = read_look(run.with_name("edits.json")).light.lamps
+        on_its_arrow = np.add(lamp.position, (0.06 / stage.scene.frame.scale, 0, 0))
+        start, end = (
+            place_on_screen(stage, before, point) for point in (on_its_arrow, np.add(on_its_arrow, (1.5, 0, 0)))
+        )
+        viewer.drag(start, end)
+        viewer.until(lambda picture: shadow_side(picture) < 0.5)
+    (moved,) = read_look(run.with_name("edits.json")).light.lamps
+    assert np.subtract(moved.position, lamp.position) == pytest.approx((1.5, 0, 0), abs=0.2)
+
+
+@pytest.mark.browser
+@pytest.mark.slow
+def test_a_box_is_shaped_and_what_it_holds_is_moved(run, stage):
+    with open_viewer(run) as viewer:
+        first = viewer.until(lambda picture: mostly(picture, RED).mean() > 0.05)
+        viewer.tab("Edit")
+        viewer.press("Find the subject")
+        viewer.press("Shape a box")
+        viewer.until(lambda picture: tinted(picture).mean() > 0.1)
+        viewer.press("Move and turn")
+        viewer.says("Put it there")
+        chosen = stage.scene.gaussians.where(stage.select((geoid.Subject(),)))
+        middle = stage.scene.frame.inverse().points(middle_of(chosen)).cpu().numpy()
+        on_its_arrow = np.add(middle, (0, 0, 0.1 / stage.scene.frame.scale))
+        viewer.until(lambda picture: True)
+        viewer.drag(
+            *(place_on_screen(stage, first, point) for point in (on_its_arrow, np.add(on_its_arrow, (0, 0, 0.4))))
+        )
+        viewer.press("Put it there")
+        viewer.says("1. Move")
+    (edit,) = read_look(run.with_name("edits.json")).edits
+    assert edit.selection[0].kind == "box" and edit.move.by == pytest.approx((0, 0, 0.4), abs=0.1)
 
 
 @pytest.mark.parametrize(

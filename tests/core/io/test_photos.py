@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageCms
 
 from geoid_core.errors import GeoidError
-from geoid_core.io.photos import Photo
+from geoid_core.io.photos import MaskFile, Photo
 
 ORANGE = (200, 120, 40)
 
@@ -62,8 +62,8 @@ def test_orientation_turns_the_photo_and_its_alpha(tmp_path):
 
 
 def test_a_huge_photo_is_refused_from_its_header(tmp_path):
-    Image.new("1", (12000, 11000)).save(tmp_path / "a.png")
-    with pytest.raises(GeoidError, match="megapixels"), pytest.warns(Image.DecompressionBombWarning):
+    Image.new("1", (17000, 16000)).save(tmp_path / "a.png")
+    with pytest.raises(GeoidError, match="megapixels"):
         Photo.open(tmp_path / "a.png", "a.png")
 
 
@@ -85,7 +85,7 @@ def test_a_mask_file_turns_with_its_jpeg_and_a_mirrored_one_is_refused(tmp_path)
     mask.paste(0, (0, 0, 10, 20))
     mask.save(tmp_path / "mask.png")
     exif[0x0112] = 6
-    photo = replace(opened(tmp_path / "a.jpg", mask, exif=exif), mask_path=tmp_path / "mask.png")
+    photo = replace(opened(tmp_path / "a.jpg", mask, exif=exif), mask_file=MaskFile(tmp_path / "mask.png"))
     assert torch.equal(photo.mask((20, 40)), photo.pixels()[0] > 0.5) and not photo.mask((20, 40))[0].any()
     with pytest.raises(GeoidError, match="mirrored"):
         replace(photo, orientation=5).mask((20, 40))
@@ -106,7 +106,7 @@ def test_a_square_photos_mask_turns_with_it(tmp_path, orientation):
     mask.paste(0, (0, 0, 8, 32))
     mask.save(tmp_path / "mask.png")
     exif[0x0112] = orientation
-    photo = replace(opened(tmp_path / "a.jpg", mask, exif=exif), mask_path=tmp_path / "mask.png")
+    photo = replace(opened(tmp_path / "a.jpg", mask, exif=exif), mask_file=MaskFile(tmp_path / "mask.png"))
     assert torch.equal(photo.mask((32, 32)), photo.pixels()[0] > 0.5)
 
 

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,9 +6,9 @@ import torch
 from scipy import ndimage
 
 from geoid_core.editing.look import Look
-from geoid_core.optics.emitter import Incident
-from geoid_core.rendering.deferred import DeferredShader
-from geoid_core.rendering.shadows import shadow_map
+from geoid_core.optics.emitter import DistantEmitter
+from geoid_core.rendering.deferred import DeferredShader, unshadowed_pixels
+from geoid_core.rendering.shadows import Shadows
 from tests.synthetic import look_at, shoot
 
 CAMERA = look_at([0.5, -2.5, 1.6], size=(64, 48))
@@ -41,11 +40,9 @@ def test_no_lit_rim_parts_two_shadows(stage):
     """With the sun behind the ball, its near side and the floor before it are both dark."""
     camera = look_at([0.45, -1.6, 2.2], target=(0.45, 0, 0.4), size=(240, 180))
     gbuffer = stage.render(stage.scene.frame.camera(camera)).gbuffer
-    towards = torch.tensor(stage.scene.frame.rotation @ np.array([0, 0.87, 0.5])).to(gbuffer.depth)
-    sun = Mock(incident=lambda positions: Incident(towards[:, None, None], np.inf, torch.ones(3, 1, 1), 0.01))
-    shares = shadow_map(
-        stage.renderer.transport.lit_probes(Look().lit(env_map="sun")).probes.surface, gbuffer, sun
-    ).cpu()
+    towards = stage.scene.frame.rotation @ np.array([0, 0.87, 0.5])
+    sun = DistantEmitter(tuple(towards), (1, 1, 1), 0.01)
+    shares = unshadowed_pixels(Shadows(stage.scene.gaussians), gbuffer)(sun, sun.incident(gbuffer.positions)).cpu()
     ball = shoot(camera).ball.numpy()
     outline = ndimage.binary_dilation(ball, iterations=2) & ~ndimage.binary_erosion(ball, iterations=2)
     outline[:124] = False  # all but its lower arc

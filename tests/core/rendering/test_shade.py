@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from geoid_core.imaging import resize
-from geoid_core.maths.colour import linear_to_srgb
+from geoid_core.maths.colour import linear_to_srgb, srgb_to_linear
 from geoid_core.maths.materials import Materials
 from geoid_core.maths.panorama import texel_directions, texel_solid_angles
 from geoid_core.optics.bsdf import Bsdf
@@ -29,7 +29,8 @@ def sphere(side):
 
 
 def shade(materials, normals, to_eye, light):
-    return shade_bsdf(Bsdf(Materials.unpack(materials), normals, to_eye), normals, light)
+    albedo, roughness, metallicity = Materials.unpack(materials)
+    return shade_bsdf(Bsdf(roughness[0], normals, to_eye), normals, light).radiance(srgb_to_linear(albedo), metallicity)
 
 
 def shade_sphere(light, albedo, roughness, metallicity, side=SIDE):
@@ -106,8 +107,8 @@ def test_a_hard_sun_is_taken_out_with_all_its_energy():
     radiance[:, 150, 300] = 60_000
     light = Light.from_map(radiance, CPU)
     (sun,) = light.suns
-    assert sun.direction @ texel_directions((1024, 512))[150, 300] > math.cos(0.005)
-    assert float(sun.irradiance[0]) == pytest.approx(60_000 * float(texel_solid_angles((1024, 512))[150, 0]), rel=0.02)
+    assert torch.tensor(sun.direction).float() @ texel_directions((1024, 512))[150, 300] > math.cos(0.005)
+    assert float(sun.strength[0]) == pytest.approx(60_000 * float(texel_solid_angles((1024, 512))[150, 0]), rel=0.02)
     assert light.levels.max() < 0.21
 
 

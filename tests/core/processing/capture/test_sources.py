@@ -11,6 +11,7 @@ from PIL import Image, ImageFilter
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import to_pil
 from geoid_core.io import colmap_model
+from geoid_core.io.lenses import load_pycolmap
 from geoid_core.io.renders import record_render
 from geoid_core.io.transforms_json import camera_entries
 from geoid_core.processing.capture.left_out import Cause
@@ -72,8 +73,7 @@ def test_a_camera_of_stored_pixels_follows_the_exif_orientation(capture, shots, 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"camera_model": "OPENCV_FISHEYE"}, "OPENCV_FISHEYE cameras are not supported"),
-        ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR"),
+        ({"camera_model": "ORTHOPHOTO"}, "ORTHOPHOTO is not a model of one lens"),
         ({"fl_x": None}, "has no 'fl_x'"),
         ({"fl_x": float("nan")}, "finite"),
         ({"transform_matrix": np.ones((4, 4)).tolist()}, "not a rotation"),
@@ -90,7 +90,7 @@ def test_bad_cameras_are_refused_with_the_cause(capture, read, change, cause):
 @pytest.mark.parametrize("as_text", ["0", "1"])
 def test_the_largest_colmap_model_is_used(capture, shots, read, capsys, as_text):
     (capture / "transforms.json").unlink()
-    colmap = colmap_model.load_pycolmap()
+    colmap = load_pycolmap()
     for name, count in (("0", 3), ("1", 7)):
         model = colmap.Reconstruction()
         model.add_camera_with_trivial_rig(colmap_model.to_colmap(shots[0].camera.resized((480, 360)), 1, exact=True))
@@ -101,13 +101,6 @@ def test_the_largest_colmap_model_is_used(capture, shots, read, capsys, as_text)
         (model.write_text if name == as_text else model.write_binary)(folder)
     assert_cameras(read(capture), shots, 7)
     assert "not in the COLMAP model): 07.png" in capsys.readouterr().out
-
-    model.write_text(folder := capture / "sparse/1")
-    for binary in folder.glob("*.bin"):
-        binary.unlink()
-    (folder / "cameras.txt").write_text("1 OPENCV_FISHEYE 480 360 400 400 240 180 0.1 0 0 0\n")
-    with pytest.raises(GeoidError, match="OPENCV_FISHEYE cameras are not supported"):
-        read(capture)
 
 
 def test_video_gives_sharp_upright_frames(tmp_path, shots, read):
@@ -132,15 +125,6 @@ def test_what_is_no_capture_is_refused(tmp_path, read):
     (tmp_path / "empty").mkdir()
     with pytest.raises(GeoidError, match="no photos"):
         read(tmp_path / "empty")
-
-
-def test_hdr_video_is_refused_by_name(tmp_path, read):
-    with av.open(str(tmp_path / "clip.mov"), "w") as container:
-        stream = container.add_stream("libx264", 10, width=64, height=48)
-        stream.codec_context.color_trc = 18
-        container.mux([*stream.encode(av.VideoFrame(64, 48, "yuv420p")), *stream.encode()])
-    with pytest.raises(GeoidError, match=r"clip\.mov is HDR \(HLG\)"):
-        read(tmp_path)
 
 
 def test_renders_beside_the_photos_are_not_photos(capture, read):

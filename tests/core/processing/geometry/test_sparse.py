@@ -14,5 +14,5 @@ def test_a_photo_that_the_first_try_left_out_is_placed(tmp_path, monkeypatch):
     monkeypatch.setattr(sparse, "pairs_by_appearance", lambda descriptors: without_the_fourth)
     (work := tmp_path / "work").mkdir()
     cameras, _ = sparse.reconstruct(read_capture(tmp_path / "images", Cache(work), 0).photos, work, 0)
-    before, placed, after = (cameras[view].position for view in (2, 3, 4))
+    before, placed, after = (cameras[view].camera.position for view in (2, 3, 4))
     assert np.linalg.norm(placed - (before + after) / 2) < 0.2 * np.linalg.norm(after - before)

@@ -50,6 +50,8 @@ def score(stage: geoid.Stage, test: Path, lights: tuple[str, ...] = ("sun", "stu
         "normals, degrees": degrees(*pixels("normal", geoid.Look(), "normal")),
         "albedo, dB": scaled_psnr(*pixels("albedo", geoid.Look(), "albedo")),
     }
+    drawn, true = pixels("roughness", geoid.Look(), "roughness")
+    figures["roughness, RMSE"] = float((drawn - true).square().mean().sqrt())
     for light in lights:
         look = geoid.Look().lit(env_map=light, auto_exposure=False, up=(0, 0, 1))
         figures[f"{light}, dB"] = scaled_psnr(*pixels(light, look))

@@ -79,6 +79,9 @@ def load_sam(device: torch.device) -> Sam:
         say(DOWNLOAD_NOTICE)
     side, verbosity = GPU_SIDE if device.type == "cuda" else CPU_SIDE, logging.get_verbosity()
     logging.set_verbosity_error()  # the checkpoint also holds the video model, whose unused weights would be listed
+    shows_bars = logging.is_progress_bar_enabled()
+    if not is_new:
+        logging.disable_progress_bar()
     try:
         config = Sam2Config.from_pretrained(weights_name(), local_files_only=not is_new)
         config.prompt_encoder_config.image_size = side
@@ -91,4 +94,6 @@ def load_sam(device: torch.device) -> Sam:
         ) from error
     finally:
         logging.set_verbosity(verbosity)
+        if shows_bars:
+            logging.enable_progress_bar()
     return Sam(model.to(device).eval(), side)

@@ -73,6 +73,8 @@ class EditTab(Tab):
 
     def _change(self, **values: Any) -> None:
         hand = self._select.hand
+        if self._select.unfinished:
+            raise GeoidError("The far side of the object is still being selected. Try again in a moment.")
         if not self.session.stage().select(hand.selection).any():
             raise GeoidError("Select something first.")
         self.session.history.add(Edit(selection=hand.selection, **values))

@@ -69,7 +69,8 @@ class Panels(ViewerControl):
         self._editors: dict[int, EditTab] = {}
         self._add_viewpoints(order=tabs.order - 0.5)
         server.on_client_connect(self._welcome)
-        server.on_client_disconnect(self._say_goodbye)
+        server.on_client_connect(_in_a_thread(self._add_editor))
+        server.on_client_disconnect(_in_a_thread(self._drop_editor))
         desk.show()
         threading.Thread(target=self._follow_other_viewers, daemon=True).start()
         self.attached = True
@@ -102,15 +103,17 @@ class Panels(ViewerControl):
         threads[client.client_id] = RenderThread(self._desk.viewer, client, self._desk.notices)
         threads[client.client_id].start()
         _stand_at(client, self._scene().cameras[0])
-        with self._desk.lock, for_one_client(client, self._edit_tab):
-            self._editors[client.client_id] = EditTab(self._desk, client)
-        self._desk.show()
         if self._greeting:
             self._desk.notices.tell(client, self._greeting)
         if not self._session.may_write():
             client.add_notification("Changes are not saved", READ_ONLY, color="yellow")
 
-    def _say_goodbye(self, client: Any) -> None:
+    def _add_editor(self, client: Any) -> None:
+        with self._desk.lock, for_one_client(client, self._edit_tab):
+            self._editors[client.client_id] = EditTab(self._desk, client)
+        self._desk.show()
+
+    def _drop_editor(self, client: Any) -> None:
         with self._desk.lock:
             if editor := self._editors.pop(client.client_id, None):
                 editor.close()
@@ -140,6 +143,11 @@ class Panels(ViewerControl):
                     changed = self._session.history.refresh()
                 if changed:
                     self._desk.show()
+
+
+def _in_a_thread(callback: Callable[[Any], None]) -> Callable[[Any], None]:
+    """viser holds its list of clients while it calls back, and drawing needs that list."""
+    return lambda client: threading.Thread(target=callback, args=[client], daemon=True).start()
 
 
 def _stand_at(client: Any, camera: Camera) -> None:

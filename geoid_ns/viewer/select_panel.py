@@ -31,6 +31,8 @@ class SelectPanel(Tab):
         gui, self._client, self.hand = self.gui, client, self.session.hands[client.client_id]
         self._box: list[Any] = []
         """Its two corners' handles and its outline, while it is being shaped."""
+        self.unfinished = 0
+        """How many objects are selected only on their near side so far."""
         self._mode = gui.add_dropdown("Mode", ("replace", "add", "subtract"))
         tools = [
             ("Click an object", Icon.CLICK, "click", self._object),
@@ -97,13 +99,20 @@ class SelectPanel(Tab):
             )
             self._extend(picker.step())
             begun.append((picker, self.hand.selection[-1]))
+            self.unfinished += 1
 
         self.action(begin)(event)
-        for picker, first_step in begun:
+        if begun:
+            self._carry_round(event, *begun[0])
+
+    def _carry_round(self, event: Any, picker: ObjectPicker, first_step: AnyStep) -> None:
+        try:
             with busy(event.client, "Selecting"):
                 for _ in picker.go_round():  # it only reads its own snapshot, so it needs no lock
                     pass
-            self.action(lambda _, picker=picker, first_step=first_step: self._revise(first_step, picker.step()))(event)  # type: ignore[misc]
+                self.action(lambda _: self._revise(first_step, picker.step()))(event)
+        finally:
+            self.unfinished -= 1
 
     def _region(self, event: Any) -> None:
         self._extend(self.hit(event).region(self._tolerance.value))

@@ -1,5 +1,6 @@
 import re
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 import trimesh
 from scipy import ndimage
 
@@ -20,6 +22,7 @@ from geoid_ns.viewer.access import may_write
 from geoid_ns.viewer.session import Session
 from tests.browser import open_viewer
 from tests.commands import call
+from tests.synthetic import reaches, shoot
 
 RED, GREEN, BLUE = range(3)
 PANORAMA = cv2.imencode(".hdr", np.ones((8, 16, 3), np.float32))[1].tobytes()
@@ -212,7 +215,7 @@ def test_the_vase_becomes_plain_gold_and_the_cube_goes(still_life, sam_weights):
         select(places[0])
         with viewer.second_tab() as other:
             other.until(lambda picture: not tinted(picture).any())
-        viewer.enter("Colour", "rgb(255, 200, 90)")
+        viewer.enter("Colour", "#ffc85a")
         viewer.enter("Keep texture", 0)
         viewer.press("Recolour")
         viewer.says("Flat colour #ffc85a")
@@ -241,10 +244,18 @@ def nearest_to(stage, point):
 @pytest.mark.browser
 @pytest.mark.slow
 def test_a_lamp_is_added_and_dragged_and_its_shadow_moves(run, stage):
-    def shadow_side(picture):
-        """Above 1 where the floor is darker to the right of the ball than to the left of the block."""
-        left, right = (around(picture, place_on_screen(stage, picture, (x, 0.3, 0)), 4).mean() for x in (-1.15, 1.1))
-        return (left + 0.01) / (right + 0.01)
+    def shadow_of(lamp, picture):
+        """Where the ball or the block hides the floor from it."""
+        height, width = picture.shape[:2]
+        first = stage.viewpoints[0]
+        camera = replace(first.resized((width, height)), fx=first.fy * height / first.height)
+        truth = shoot(camera)
+        points = camera.world_points(truth.depth).float()
+        hidden = ~reaches(points, F.normalize(torch.tensor(lamp.position) - points, dim=-1))
+        return ndimage.binary_erosion((hidden & (truth.depth > 0) & (truth.maps[3] > 0.7)).numpy(), iterations=6)
+
+    def saved_lamp():
+        return read_look(run.with_name("edits.json")).light.lamps[0]
 
     with open_viewer(run) as viewer:
         viewer.until(lambda picture: mostly(picture, RED).mean() > 0.05)
@@ -252,16 +263,19 @@ def test_a_lamp_is_added_and_dragged_and_its_shadow_moves(run, stage):
         viewer.choose("Light", "none")
         viewer.tab("Lamps")
         viewer.press("Add a lamp")
-        before = viewer.until(lambda picture: mostly(picture, RED).mean() > 0.03 and shadow_side(picture) > 2)
-        (lamp,) = read_look(run.with_name("edits.json")).light.lamps
+        before = viewer.until(lambda picture: mostly(picture, RED).mean() > 0.03 and np.median(sky(picture)) < 0.02)
+        lamp = saved_lamp()
         on_its_arrow = np.add(lamp.position, (0.06 / stage.scene.frame.scale, 0, 0))
         start, end = (
-            place_on_screen(stage, before, point) for point in (on_its_arrow, np.add(on_its_arrow, (1.5, 0, 0)))
+            place_on_screen(stage, before, point) for point in (on_its_arrow, np.add(on_its_arrow, (1.1, 0, 0)))
         )
         viewer.drag(start, end)
-        viewer.until(lambda picture: shadow_side(picture) < 0.5)
-    (moved,) = read_look(run.with_name("edits.json")).light.lamps
-    assert np.subtract(moved.position, lamp.position) == pytest.approx((1.5, 0, 0), abs=0.2)
+        after = viewer.until(lambda picture: np.abs(picture - before).mean() > 0.03)
+    moved = saved_lamp()
+    old, new = (shadow_of(each, before) for each in (lamp, moved))
+    assert np.median(after[old & ~new]) > 2 * np.median(before[old & ~new])
+    assert np.median(before[new & ~old]) > 2 * np.median(after[new & ~old])
+    assert np.subtract(moved.position, lamp.position) == pytest.approx((1.1, 0, 0), abs=0.2)
 
 
 @pytest.mark.browser

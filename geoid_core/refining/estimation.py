@@ -11,6 +11,7 @@ from torch import Tensor
 
 from geoid_core.maths.colour import linear_to_srgb
 from geoid_core.maths.sphere import sphere_directions
+from geoid_core.optics.emitter import Emitter
 from geoid_core.refining.group_materials import GroupMaterials, group_materials
 from geoid_core.refining.light_model import LOBES, Guess, LightModel, Transfer
 from geoid_core.refining.likeness import Groups, traits_of
@@ -24,7 +25,7 @@ from geoid_core.refining.misfit import (
     log_of,
     robust,
 )
-from geoid_core.refining.sources import Search
+from geoid_core.refining.sources import Search, descend
 from geoid_core.refining.targets import Calibration
 from geoid_core.scene.refinement import EstimatedLight
 
@@ -32,6 +33,8 @@ MOST_SUNS, MOST_IN_A_ROOM = 2, 3
 WORTH_AN_EMITTER = 0.02
 """The least fall in the misfit."""
 STEPS = 40
+LAST_STEPS, HIGHLIGHTS = (0.03, 0.012), 3
+"""Of the last search for each source, and how much more the changes between photos weigh in it."""
 RATES = {"log_sky": 0.2, "log_strengths": 0.1, "log_gains": 0.01, "shoulder": 0.05}
 EVEN_SKY, PLAIN_SKY, PLAIN_CURVE, STEADY_EXPOSURE = 0.01, 0.3, 0.05, 0.03
 """Weights against a sky that changes from lobe to lobe, against its changes of hue, and against a shoulder."""
@@ -87,6 +90,7 @@ class Estimator:
         self._update_materials()
         for index in range(len(self.guess.emitters)):
             self.guess = self._search(self.guess).polished(index)
+            self.guess = self._aimed_by_highlights(index)
         yield
         self.guess, _ = self._fitted(self.guess, 2 * STEPS)
         self._update_materials()
@@ -126,6 +130,15 @@ class Estimator:
         self._wrongness = max(
             float(np.interp(float(errors.mean(0).abs().median()), WRONG_LIGHTNESS, (0, 1))), keep_shadows
         )
+
+    def _aimed_by_highlights(self, index: int) -> Guess:
+        """Shadows place a source only as well as their casters are known. Its highlights have a say at the end."""
+
+        def misfit_of(emitter: Emitter) -> float:
+            explanation = self.explanation(self.guess.with_emitter(index, emitter))
+            return float(self._misfit(explanation) + HIGHLIGHTS * explanation.errors.mean().log())
+
+        return self.guess.with_emitter(index, descend(self.guess.emitters[index], misfit_of, LAST_STEPS))
 
     def _search(self, guess: Guess) -> Search:
         return Search(self._model, self._misfit, guess, self.explanation(guess))

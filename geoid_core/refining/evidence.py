@@ -26,7 +26,7 @@ SAME_DEPTH = 0.012
 CONFIRMED = 0.03
 """The least mean confidence."""
 CLIPPED = 0.98
-SOLID = 0.9
+SOLID = 0.7
 GRAZING = 0.15
 """The cosine of the view. Normals are least sure where they matter most."""
 

@@ -43,6 +43,9 @@ class Guess:
     def tensors(self) -> dict[str, Tensor]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
+    def with_emitter(self, index: int, emitter: Emitter) -> "Guess":
+        return replace(self, emitters=(*self.emitters[:index], emitter, *self.emitters[index + 1 :]))
+
     def sky(self) -> Rgb:
         return (lobes_at(texel_directions(SKY_SIZE)) @ self.log_sky.cpu().exp().T).permute(2, 0, 1).contiguous()
 

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 EVIDENCE_VIEWS = 48
 SEARCH_SHADOW_SIDE = 512
-SHARPENING_STEPS = 5
+SHARPENING_STEPS = 8
 
 
 class Stopped(Exception):

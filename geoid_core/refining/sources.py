@@ -1,7 +1,7 @@
 """Looks for suns and lamps. Gradients cannot move a shadow's edge far, so places are tried one by one."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,8 @@ SHARES = (0.4, 0.85)
 """Of the sky's light, that a new emitter is tried with."""
 RADII = (0.01, 0.04, 0.1, 0.22)
 """In radians, or a lamp's in the model's units."""
+SIZE_COST = 0.15
+"""Errors in the shapes make a shadow seem softer than it is, never harder."""
 HEDGES = (1.0, 0.55, 0.3)
 SUN_STEPS = (0.08, 0.04, 0.02, 0.01, 0.005)
 LAMP_STEPS = (0.25, 0.12, 0.06, 0.03)
@@ -73,12 +75,15 @@ class Search:
             light = self._strength_for(index, emitter) * self._model.from_emitter(emitter)
             return float(self._misfits(rest + constant(HEDGES, light)[:, None] * light).min())
 
-        emitter = _descend(guess.emitters[index], misfit_of)
-        emitter = min((replace(emitter, radius=radius) for radius in RADII), key=misfit_of)
+        emitter = guess.emitters[index]
+        emitter = descend(emitter, misfit_of, SUN_STEPS if emitter.place.is_distant else LAMP_STEPS)
+        emitter = min(
+            (replace(emitter, radius=radius) for radius in RADII),
+            key=lambda each: misfit_of(each) + SIZE_COST * each.radius,
+        )
         log_strengths = guess.log_strengths.clone()
         log_strengths[index] += (self._strength_for(index, emitter) / log_strengths[index].exp().mean()).log()
-        emitters = (*guess.emitters[:index], emitter, *guess.emitters[index + 1 :])
-        return replace(guess, emitters=emitters, log_strengths=log_strengths)
+        return replace(guess.with_emitter(index, emitter), log_strengths=log_strengths)
 
     def _strength_for(self, index: int, moved: Emitter) -> Tensor:
         """A lamp that moves away must grow stronger, or it would never seem right to move it."""
@@ -118,10 +123,10 @@ class Search:
         return lamps, torch.stack([light_from(lamp) for lamp in lamps])
 
 
-def _descend(emitter: Emitter, misfit_of: Callable[[Emitter], float]) -> Emitter:
+def descend(emitter: Emitter, misfit_of: Callable[[Emitter], float], steps: Sequence[float]) -> Emitter:
     """A compass search, in ever smaller steps."""
     least = misfit_of(emitter)
-    for step in SUN_STEPS if emitter.place.is_distant else LAMP_STEPS:
+    for step in steps:
         for _ in range(MOST_MOVES):
             tried = ((misfit_of(neighbour), neighbour) for neighbour in _neighbours(emitter, step))
             better = next((trial for trial in tried if trial[0] < least), None)

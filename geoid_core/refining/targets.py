@@ -26,8 +26,8 @@ from geoid_core.rendering.shadows import Shadows
 MISPLACEMENT = 0.014
 """How far a traced shadow's edge may lie from the real one. This and the reaches are in radians of the view."""
 EDGE_REACH, CORRECTION_REACH, RELIEF_REACH = 0.05, 0.1, 0.02
-EDGE = 0.3
-"""A step in the logarithm of the light."""
+HARD_EDGE, SOFT_EDGE = 0.3, 1.0
+"""The step in the logarithm of the light that is an edge: under a sun or a lamp, and under a sky alone."""
 BRIGHTEST = 1.2
 """The most albedo that a division may give."""
 DIVIDED_SHARE, FOR_FAITH = 0.35, 0.85
@@ -65,7 +65,7 @@ def targets_for(
     traced, sheen, slope = _shading(shot, light, shadows)
     photo = without_shoulder(shot.photo, calibration.shoulder) / gain[:, None, None]
     body = (photo - sheen).maximum(photo / 4)
-    fitted, away_from_edges = _light_fitted_at_edges(shot, body, traced)
+    fitted, away_from_edges = _light_fitted_at_edges(shot, body, traced, HARD_EDGE if light.emitters else SOFT_EDGE)
     divided = log_of((body / (fitted + 1e-3)).clamp(max=BRIGHTEST))
     mapped = log_of(srgb_to_linear(gbuffer.materials.albedo))
 
@@ -85,7 +85,7 @@ def targets_for(
     return Targets(linear_to_srgb(albedo), tilts, (shot.is_usable * (0.3 + 0.7 * sureness))[None])
 
 
-def _light_fitted_at_edges(shot: Shot, body: Rgb, traced: Rgb) -> tuple[Rgb, Plane]:
+def _light_fitted_at_edges(shot: Shot, body: Rgb, traced: Rgb, edge: float) -> tuple[Rgb, Plane]:
     """Also how sure the traced light was. Near an edge in it, the real light may be that of either side.
 
     So it is taken to be whatever between the two gives the albedo of the same surface further from the edge.
@@ -94,7 +94,7 @@ def _light_fitted_at_edges(shot: Shot, body: Rgb, traced: Rgb) -> tuple[Rgb, Pla
     radius = max(round(MISPLACEMENT * focal), 1)
     brightest, darkest = (sign * box_mean(box_max(sign * traced, radius), 1) for sign in (1, -1))
     step = log_of(brightest.mean(0)) - log_of(darkest.mean(0))
-    sureness = 1 / (1 + (step / EDGE) ** 4)
+    sureness = 1 / (1 + (step / edge) ** 4)
     albedo = log_of(body.mean(0, keepdim=True) / (traced.mean(0) + 1e-3))
     expected = _mean_over(albedo, sureness * shot.is_usable, _surface_guide(shot), EDGE_REACH * focal)[0].exp() - DARK
     needed = body.mean(0) / expected.clamp(min=1e-3)

@@ -1,6 +1,7 @@
 """What to tell the user of a refinement."""
 
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ HARD_SUN = 0.06
 
 def tell_of_the_light(stage: Stage, source: TrainingSet) -> None:
     light = stage.renderer.lights.estimate
-    say(f"The estimated light is {' and '.join(['a sky', *map(_describe, light.emitters)])}.")
+    say(f"The estimated light is {', and '.join(['a sky', *_described(light.emitters)])}.")
     if frames := source.held_out()[:MOST_PHOTOS]:
         shaded, captured = (_psnr(stage, source, frames, look) for look in (Look().lit(env_map=ESTIMATED), Look()))
         say(f"It reproduces held-out photos at {shaded:.1f} dB. The captured colours reach {captured:.1f} dB.")
@@ -30,11 +31,13 @@ def tell_of_the_light(stage: Stage, source: TrainingSet) -> None:
         )
 
 
-def _describe(emitter: Emitter) -> str:
-    if not isinstance(emitter, DistantEmitter):
-        return "a lamp"
-    elevation = math.degrees(math.asin(np.clip(emitter.direction[2], -1, 1)))
-    return f"a {'sun' if emitter.radius < HARD_SUN else 'soft source'} {elevation:.0f}° high"
+def _described(emitters: Sequence[Emitter]) -> Iterator[str]:
+    suns = [emitter for emitter in emitters if isinstance(emitter, DistantEmitter)]
+    for sun in suns:
+        elevation = math.degrees(math.asin(np.clip(sun.direction[2], -1, 1)))
+        yield f"a {'sun' if sun.radius < HARD_SUN else 'soft source'} {elevation:.0f}° high"
+    if lamps := len(emitters) - len(suns):
+        yield "a lamp" if lamps == 1 else f"{lamps} lamps"
 
 
 @torch.no_grad()

@@ -194,10 +194,8 @@ def around(picture, place, reach=6):
 @pytest.mark.slow
 def test_the_vase_becomes_plain_gold_and_the_cube_goes(still_life, sam_weights):
     def is_done(picture):
-        vase, cube = (around(picture, place) for place in places)
-        return (
-            (vase[:, RED] > 1.25 * vase[:, BLUE]).all() and not mostly(cube, GREEN).any() and cube[:, RED].mean() > 0.4
-        )
+        vase, cube = (around(picture, place, 15).mean(0) for place in places)
+        return vase[RED] > 1.5 * vase[BLUE] and cube[RED] > cube[GREEN] > 0.4
 
     def select(place):
         count = viewer.page.get_by_text("Selecting").count
@@ -232,7 +230,7 @@ def test_the_vase_becomes_plain_gold_and_the_cube_goes(still_life, sam_weights):
         viewer.until(is_done)
         viewer.tab("Edit")
         viewer.tick("Applied")
-        viewer.until(lambda picture: mostly(around(picture, places[1]), GREEN).any() or not is_done(picture))
+        viewer.until(lambda picture: not is_done(picture))
     far_side = still_life.pick_ray((-2, 0.75, 0.55), (1, 0, 0))
     assert still_life.select(still_life.saved_look().edits[0].selection)[nearest_to(still_life, far_side.point)]
 

@@ -33,7 +33,8 @@ def placed(data: Path, output: Path) -> tuple[list[Photo], Tracks]:
     """The photos and their held-out tracks. The cameras stay in the output's cache."""
     with folder.claim(output) as root:
         capture = read_capture(data, cache := Cache(root), SETTINGS.video_frames)
-        return capture.photos, place_cameras(capture, None, SETTINGS.seed, cache)[2].split()[1]
+        _, capture = place_cameras(capture, None, SETTINGS.seed, cache)
+        return capture.photos, capture.tracks.split()[1]
 
 
 def timed(data: Path, output: Path) -> tuple[float, float]:

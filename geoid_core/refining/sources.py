@@ -102,9 +102,10 @@ class Search:
         model = self._model
         is_up = model.directions[:, 2] > LOWEST_SUN
         lights = (model.directions @ model.evidence.normals).clamp(min=0) * model.openness.T / torch.pi
-        return [DistantEmitter(tuple(each), WHITE, RADII[1]) for each in model.directions[is_up].tolist()], lights[
-            is_up
+        suns: list[Emitter] = [
+            DistantEmitter(tuple(each), WHITE, RADII[1]) for each in model.directions[is_up].tolist()
         ]
+        return suns, lights[is_up]
 
     def _lamps(self) -> tuple[list[Emitter], Float[Tensor, "trials points"]]:
         """On a grid over the room, up to well above what was seen of it."""

@@ -12,6 +12,7 @@ from geoid_ns.commands.export import Light, Mesh, Splat
 from geoid_ns.commands.process import Process
 from geoid_ns.commands.render import Render
 from geoid_ns.commands.view import View
+from geoid_ns.hook import hide_deprecations
 
 
 @dataclass
@@ -27,5 +28,6 @@ class Export:
 def main(args: list[str] | None = None) -> None:
     # Torch's idle threads would spin, which on a busy machine starves the others. It reads this as it loads.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    hide_deprecations()
     commands = Process | View | Render | Export | Doctor
     tyro.cli(commands, prog="geoid", args=args, config=(OmitArgPrefixes, OmitSubcommandPrefixes)).main()  # type: ignore[call-overload]

@@ -1,6 +1,7 @@
 """Adds `geoid` to `ns-process-data`, whose subcommands are a fixed union with no plugin point.
 
-geoid_hook.pth imports this at every start of Python, so it imports nothing until that one module is asked for.
+It also quiets `ns-train geoid-splat`, which warns before it loads any plugin. geoid_hook.pth imports this at every
+start of Python, so it imports nothing until one of those two is asked for.
 """
 
 import sys
@@ -11,13 +12,15 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-HOST = "nerfstudio.scripts.process_data"
+HOST, TRAINER = "nerfstudio.scripts.process_data", "nerfstudio.scripts.train"
 
 
 class Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
+        if name in (HOST, TRAINER) and {"geoid", "geoid-splat"} & set(sys.argv[1:2]):
+            hide_deprecations()
         if name != HOST:
             return None
         from importlib.machinery import PathFinder
@@ -32,6 +35,13 @@ class Finder:
 
             spec.loader.exec_module = execute_and_extend  # type: ignore[method-assign]
         return spec
+
+
+def hide_deprecations() -> None:
+    """Nerfstudio's use of torch draws them, and users can do nothing about that. Python's -W option still wins."""
+    import warnings
+
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch|nerfstudio", append=True)
 
 
 def _extend(host: "ModuleType") -> None:

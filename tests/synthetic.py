@@ -65,7 +65,8 @@ def shoot(camera):
     slabs = (BLOCK[:, None, None] - eye) / rays
     entry, face = slabs.amin(0).max(-1)
     block = torch.where(entry < slabs.amax(0).amin(-1), entry, torch.inf)
-    depth, thing = torch.stack([floor, ball, block]).min(0)
+    distances = torch.stack([floor, ball, block])
+    depth, thing = distances.where(distances > 0, torch.inf).min(0)
     solid = depth.isfinite()
     depth = torch.where(solid, depth, 0)
     points = eye + depth[..., None] * rays

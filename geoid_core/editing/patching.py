@@ -1,6 +1,5 @@
 """No photo saw the floor under an object. When the object goes, the hole is closed with floor from nearby."""
 
-import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
@@ -57,6 +56,8 @@ def _from_above(ground: Ground) -> Camera:
 
 def _best_shift(albedo: np.ndarray, is_whole: np.ndarray, hole: np.ndarray) -> tuple[int, int] | None:
     """From the whole floor whose surroundings are most like the hole's, so that tiles and boards line up."""
+    import cv2
+
     rim = ndimage.binary_dilation(hole, iterations=COMPARED) & ~hole & is_whole
     if not rim.any() or hole[[0, -1]].any() or hole[:, [0, -1]].any():
         return None

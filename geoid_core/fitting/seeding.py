@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
@@ -31,6 +32,10 @@ Seeds = Float[Tensor, "points 11"]
 
 MOST_VIEWS = 48
 MOST_BACKDROP_ROWS = 512
+BLIND = 0.3
+"""A depth is only a guess if the like pixels around it have less confidence than this, on average."""
+CLEARANCE = 0.6
+"""In the model's units, round each camera."""
 
 
 def seed_scene(views: TrainingViews, plan: Plan) -> Scene:
@@ -53,7 +58,8 @@ def seed_scene(views: TrainingViews, plan: Plan) -> Scene:
 def seed_gaussians(views: Sequence[TrainingView], points: Tensor | None, count: int, sh_degree: int) -> Gaussians:
     """At most `count`. `points`, in the model's frame, serve where the dataset has no depth."""
     generator = torch.Generator().manual_seed(0)
-    seeds = torch.cat([_from_depth(view, 8 * count // len(views), generator) for view in views])
+    eyes = torch.tensor(np.array([view.camera.position for view in views])).float()
+    seeds = torch.cat([_from_depth(view, eyes, 8 * count // len(views), generator) for view in views])
     seeds = seeds[_unopposed(seeds[:, :3], views)]
     if len(seeds) < 100:
         if points is None or len(points) < 100:
@@ -84,7 +90,7 @@ def read_points(path: Path | None, model_from_dataset: Similarity) -> Float[Tens
     return None if vertices is None else model_from_dataset.points(torch.tensor(vertices)).float()
 
 
-def _from_depth(view: TrainingView, count: int, generator: torch.Generator) -> Seeds:
+def _from_depth(view: TrainingView, eyes: Float[Tensor, "views 3"], count: int, generator: torch.Generator) -> Seeds:
     surface = view.surface
     if surface is None or not surface.confidence.any():
         return torch.zeros(0, 11)
@@ -92,12 +98,26 @@ def _from_depth(view: TrainingView, count: int, generator: torch.Generator) -> S
     # Holes get a guess from their surroundings. Training moves or removes a wrong seed, but cannot make one.
     known = surface.depth > 0
     inverse = torch.where(known, 1 / surface.depth, 0)
-    total, weight = smooth_along_edges(torch.stack([inverse, known]), pixels, 0.15 * max(known.shape), 0.4)
-    depth = torch.where(known, surface.depth, weight / total)
-    chance = torch.where(known, 1, surface.solidity * (weight > 1e-4)) * count / known.numel()
+    planes = torch.stack([inverse, known, surface.confidence])
+    total, weight, support = smooth_along_edges(planes, pixels, 0.15 * max(known.shape), 0.4)
+    guess = torch.where(weight > 1e-4, weight / total, surface.depth[known].quantile(0.95))
+    depth = torch.where(known, surface.depth, guess)
+    chance = torch.where(known, 1, surface.solidity) * count / known.numel()
     keep = torch.rand(known.shape, generator=generator) < chance
     local = (pinhole_rays(view.camera, depth.device, surface.block) * depth)[:, keep].T
-    return torch.cat([transform(view.camera.world_from_camera, local), pixels[:, keep].T], 1)
+    points, is_blind = transform(view.camera.world_from_camera, local), (support < BLIND)[keep]
+    points[is_blind] = _clear_of_the_cameras(points[is_blind], points.new_tensor(view.camera.position), eyes)
+    return torch.cat([points, pixels[:, keep].T], 1)
+
+
+def _clear_of_the_cameras(
+    points: Float[Tensor, "points 3"], eye: Float[Tensor, "3"], eyes: Float[Tensor, "views 3"]
+) -> Float[Tensor, "points 3"]:
+    """Further along their rays. A blank backdrop fits at any depth, and beside the cameras it would fog new views."""
+    for _ in range(20):
+        is_in_the_way = (torch.cdist(points, eyes).amin(1) < CLEARANCE) & (points[:, 2] > 0)
+        points = torch.where(is_in_the_way[:, None], eye + 1.05 * (points - eye), points)
+    return points
 
 
 def _unopposed(points: Float[Tensor, "points 3"], views: Sequence[TrainingView]) -> Tensor:

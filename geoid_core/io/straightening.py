@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -33,6 +32,8 @@ class Cut:
 
     def __call__(self, source: Image.Image) -> Image.Image:
         """Of the photo or anything else that lies as it does, at any size."""
+        import cv2  # which changes the environment
+
         columns, rows = scaled_to(self.view.size, GRID)
         # With a margin, since enlarging would hold the outermost samples still.
         uv = (pixel_centres((columns + 2, rows + 2)) - 0.5) * torch.tensor([1 + 2 / columns, 1 + 2 / rows]) + 0.5

@@ -30,7 +30,7 @@ from geoid_core.refining.targets import Calibration
 from geoid_core.scene.refinement import EstimatedLight
 
 MOST_SUNS, MOST_IN_A_ROOM = 2, 3
-WORTH_AN_EMITTER = 0.02
+WORTH_AN_EMITTER = 0.05
 """The least fall in the misfit."""
 STEPS = 40
 LAST_STEPS, HIGHLIGHTS = (0.03, 0.012), 3
@@ -76,23 +76,23 @@ class Estimator:
 
     def rounds(self) -> Iterator[None]:
         """Does the work, and yields up to ROUNDS times on the way."""
-        self.guess, misfit = self._fitted(self.guess)
+        self.guess = self._fitted(self.guess)
         yield
         for index in range(MOST_IN_A_ROOM if self._is_a_room else MOST_SUNS):
-            trial, _ = self._fitted(self._search(self.guess).with_one_more(near=self._is_a_room))
+            trial = self._fitted(self._search(self.guess).with_one_more(near=self._is_a_room))
             yield
-            trial, trial_misfit = self._fitted(self._search(trial).polished(index))
+            trial = self._fitted(self._search(trial).polished(index))
             yield
-            if trial_misfit > misfit - WORTH_AN_EMITTER:
+            if not self._is_better(trial):
                 break
-            self.guess, misfit = trial, trial_misfit
+            self.guess = trial
         self._judge_the_maps()
         self._update_materials()
         for index in range(len(self.guess.emitters)):
             self.guess = self._search(self.guess).polished(index)
             self.guess = self._aimed_by_highlights(index)
         yield
-        self.guess, _ = self._fitted(self.guess, 2 * STEPS)
+        self.guess = self._fitted(self.guess, 2 * STEPS)
         self._update_materials()
         yield
 
@@ -106,6 +106,14 @@ class Estimator:
         light = EstimatedLight(guess.sky(), guess.shining(), float(guess.shoulder), _trust_in(explanation))
         calibration = Calibration(light.shoulder, light.trust, self._faith, self._wrongness)
         return Estimate(light, self.materials, calibration, guess.log_gains - guess.log_gains.mean(1, keepdim=True))
+
+    def _is_better(self, trial: Guess) -> bool:
+        """Both are judged across the trial's shadows, which may be a small share of all the evidence."""
+        transfer = self._model.transfer(trial.emitters, self._roughness)
+        old, new = (
+            self._misfit(self.explanation(each), transfer) + self._oddness(each) for each in (self.guess, trial)
+        )
+        return bool(new < old - WORTH_AN_EMITTER)
 
     def _leftover_shadows(self, explanation: Explanation) -> float:
         """The share of the cast shadows that the predictor left in the albedo."""
@@ -121,7 +129,7 @@ class Estimator:
     def _judge_the_maps(self) -> None:
         """Sees how near they come to the photos under the light that suits them best, where shading is easy."""
         evidence = self._model.evidence
-        explanation = self.explanation(self._fitted(self.guess, judge=Misfit(evidence, BY_THE_MAPS))[0])
+        explanation = self.explanation(self._fitted(self.guess, judge=Misfit(evidence, BY_THE_MAPS)))
         errors = linear_to_srgb(explanation.albedo) - evidence.maps[:3]
         in_colour, in_hue = (part.norm(dim=0).quantile(0.25) for part in (errors, errors - errors.mean(0)))
         error = float((in_colour * in_hue).sqrt() / (explanation.errors.median() + 1e-6))
@@ -150,7 +158,7 @@ class Estimator:
         self._roughness, self._metallicity = self.materials.at(evidence.positions, evidence.maps)[3:]
 
     @torch.enable_grad()
-    def _fitted(self, guess: Guess, steps: int = STEPS, judge: Misfit | None = None) -> tuple[Guess, float]:
+    def _fitted(self, guess: Guess, steps: int = STEPS, judge: Misfit | None = None) -> Guess:
         judge, transfer = judge or self._misfit, self._model.transfer(guess.emitters, self._roughness)
         free = {name: tensor.clone().requires_grad_() for name, tensor in guess.tensors().items()}
         guess = replace(guess, **free)  # type: ignore[arg-type]
@@ -163,8 +171,7 @@ class Estimator:
             optimiser.step()
             schedule.step()
             guess.shoulder.detach().clamp_(0, MOST_SHOULDER)
-        guess = replace(guess, **{name: tensor.detach() for name, tensor in free.items()})  # type: ignore[arg-type]
-        return guess, float(judge(self.explanation(guess, transfer)) + self._oddness(guess))
+        return replace(guess, **{name: tensor.detach() for name, tensor in free.items()})  # type: ignore[arg-type]
 
     def _oddness(self, guess: Guess) -> Tensor:
         brightness = guess.log_sky.mean(0)

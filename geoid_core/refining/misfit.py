@@ -83,8 +83,8 @@ class Misfit:
         self._partners = pairs_among(evidence)
 
     def __call__(self, explanation: Explanation, transfer: Transfer | None = None) -> Tensor:
-        """With the `transfer`, it trusts the edges of shadows less and their depth more. That suits one fit, but
-        cannot compare two."""
+        """With the `transfer`, it trusts the edges of shadows less and their depth more. Only misfits with the
+        same one compare."""
         albedo = log_of(explanation.albedo)
         # Photos cannot tell a bright light from bright paint. The maps settle it.
         misfit = SCALE * (albedo - self.mapped).mean(1).square().sum()

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from nerfstudio.engine.trainer import Trainer as HostTrainer
+from nerfstudio.utils import writer
 
 from geoid_core.fitting.run import Run
 from geoid_core.fitting.trainer import Trainer
@@ -49,7 +50,7 @@ class GeoidTrainer(HostTrainer):
         return optimisers
 
     def _load_checkpoint(self) -> None:
-        self._start_step = self._core.steps_done
+        self.step = self._start_step = self._core.steps_done
         self._resumed = None
 
     def train(self) -> None:
@@ -89,6 +90,8 @@ class GeoidTrainer(HostTrainer):
                 f"Stopped and saved after {self._core.steps_done} of {self._core.plan.steps} steps. To go on: {command}"
             )
             raise SystemExit(128 + self._stop_signal)
+        if self.config.max_num_iterations == 0:  # only refined, and the host's log would divide by that
+            writer.EVENT_STORAGE.clear()
         super()._after_train()
         if self.config.viewer.quit_on_train_completion or self.viewer_state is None:
             say(f"Next: {_view_command(self.base_dir)}")

@@ -19,24 +19,28 @@ class EditTab(Tab):
     def __init__(self, desk: Desk, client: Any) -> None:
         super().__init__(desk, client.gui)
         gui, self._client = self.gui, client
-        with gui.add_folder("Select"):
-            self._select = SelectPanel(desk, client)
-        with gui.add_folder("Material"):
-            self._colour = gui.add_rgb("Colour", (40, 90, 200))
-            self._texture = gui.add_slider("Keep texture", 0.0, 1.0, 0.05, 1.0, hint="0 gives a flat colour")
-            self.button("Recolour", self._recolour, Icon.BRUSH)
-            for name, value in (("roughness", 0.2), ("metallicity", 1.0)):
-                slider = gui.add_slider(name.title(), 0.0, 1.0, 0.01, value)
-                self.button(f"Set {name}", partial(self._set, name, slider), Icon.ADJUSTMENTS)
-        with gui.add_folder("Object"):
-            self.button("Remove", lambda _: self._change(remove=True), Icon.ERASER)
-            self.button("Keep only this", lambda _: self._change(keep_only=True), Icon.CUT)
-            self.button("Move and turn", self._grab, Icon.ARROWS_MOVE)
-            self._put_down = self.button("Put it there", self._move, Icon.CHECK)
-            self.button("Cast shadows", lambda _: self._change(casts_shadow=True), Icon.SHADOW)
-            self.button("Cast no shadows", lambda _: self._change(casts_shadow=False), Icon.SHADOW_OFF)
-        with gui.add_folder("Edits"):
-            self._list = EditList(desk, client)
+        # Headings, not folders: one whose contents arrive while its tab is hidden stays shut for good.
+        gui.add_markdown("**Select**")
+        self._select = SelectPanel(desk, client)
+
+        gui.add_markdown("**Material**")
+        self._colour = gui.add_rgb("Colour", (40, 90, 200))
+        self._texture = gui.add_slider("Keep texture", 0.0, 1.0, 0.05, 1.0, hint="0 gives a flat colour")
+        self.button("Recolour", self._recolour, Icon.BRUSH)
+        for name, value in (("roughness", 0.2), ("metallicity", 1.0)):
+            slider = gui.add_slider(name.title(), 0.0, 1.0, 0.01, value)
+            self.button(f"Set {name}", partial(self._set, name, slider), Icon.ADJUSTMENTS)
+
+        gui.add_markdown("**Object**")
+        self.button("Remove", lambda _: self._change(remove=True), Icon.ERASER)
+        self.button("Keep only this", lambda _: self._change(keep_only=True), Icon.CUT)
+        self.button("Move and turn", self._grab, Icon.ARROWS_MOVE)
+        self._put_down = self.button("Put it there", self._move, Icon.CHECK)
+        self.button("Cast shadows", lambda _: self._change(casts_shadow=True), Icon.SHADOW)
+        self.button("Cast no shadows", lambda _: self._change(casts_shadow=False), Icon.SHADOW_OFF)
+
+        gui.add_markdown("**Edits**")
+        self._list = EditList(desk, client)
         self._grip: tuple[Any, np.ndarray] | None = None
         """The handle of a move that is under way, and where it started."""
 

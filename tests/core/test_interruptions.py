@@ -112,7 +112,7 @@ def test_kill_9_in_colmap_and_in_sampling(capture, expected):
 
 
 def test_a_full_disk(capture, expected, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(GeoidError, match="disk is full"):
+    with monkeypatch.context() as patch, pytest.raises(GeoidError, match=r"The disk that holds .* is full"):
         patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1000))
         process(capture, settings=LITE)
     # From the first sample on, larger files than a sample fail half way.

@@ -194,7 +194,7 @@ def around(picture, place, reach=6):
 @pytest.mark.slow
 def test_the_vase_becomes_plain_gold_and_the_cube_goes(still_life, sam_weights):
     def is_done(picture):
-        vase, cube = (around(picture, place, 15).mean(0) for place in places)
+        vase, cube = (np.median(around(picture, place, 45), 0) for place in places)
         return vase[RED] > 1.5 * vase[BLUE] and cube[RED] > cube[GREEN] > 0.4
 
     def select(place):

@@ -49,6 +49,21 @@ def test_a_new_view_has_the_true_colour_materials_and_surface(stage):
     assert gbuffer.coverage[0].cpu()[~solid].mean() < 0.05
 
 
+def test_a_blank_backdrop_is_seeded_clear_of_the_cameras(tmp_path):
+    shots = list(map(shoot, arc(12, 360)))
+    for shot in shots:
+        shot.photo[:, shot.depth == 0] = 0.35
+    write_dataset(tmp_path, shots)
+    for file in tmp_path.rglob("*.npz"):
+        stored = dict(np.load(file))
+        np.savez(file, **stored | {"sky": np.zeros_like(stored["sky"])})
+    scene = start(tmp_path, 1).scene
+    means = scene.gaussians.means.detach()
+    backdrop = means[(means[:, 2] > 0) & ((scene.gaussians.colours - 0.35).abs().amax(1) < 0.01)]
+    eyes = torch.tensor(np.array([camera.position for camera in scene.cameras])).float()
+    assert len(backdrop) > 50 and torch.cdist(backdrop, eyes).amin(1).quantile(0.1) > 0.5
+
+
 def test_one_wrong_view_and_drifting_white_balance_leave_no_stain(tmp_path, shots):
     write_dataset(tmp_path, shots)
     Image.new("RGB", (240, 180), "lime").save(tmp_path / "maps/albedo/03.png")

@@ -119,10 +119,14 @@ def test_only_a_picture_that_wraps_round_is_a_panorama(tmp_path):
 @pytest.mark.parametrize(
     "lens", [Lens.panoramic((800, 400)), Lens("OPENCV_FISHEYE", (480, 360), (260, 260, 240, 180, 0, 0, 0, 0))]
 )
-def test_bare_photos_through_a_wide_lens_are_placed_and_get_depth(tmp_path, lens):
+def test_bare_photos_through_a_wide_lens_are_placed_and_get_depth(tmp_path, lens, monkeypatch):
+    monkeypatch.setattr("tests.synthetic.FLOOR", 4)
     angles = np.radians(np.arange(6) * 11)
     cameras = [look_at([1.7 * np.cos(a), 1.7 * np.sin(a), 1.1 + 0.1 * np.sin(9 * a)], (0, 0, 0.3)) for a in angles]
-    write_capture(tmp_path, [through(lens, camera) for camera in cameras], cameras=False)
+    shots = [through(lens, camera) for camera in cameras]
+    for shot in shots:  # most features would be the sky's, which shows no parallax
+        shot.photo[:, shot.depth == 0] = shot.maps[:3, shot.depth == 0] = 0.9
+    write_capture(tmp_path, shots, cameras=False)
     summary = geoid.process(tmp_path, settings=replace(QUICK, predictor="maps", maps=tmp_path / "maps"))
     frames = read_dataset(summary.output).frames
     first, last = (frames[k].camera.world_from_camera[:3, :3] for k in (0, -len(frames) // 6))

@@ -125,7 +125,7 @@ def test_relighting_editing_and_both_exports(released, monkeypatch):
 
     expected = pictures(geoid.Stage.open(released / "run"))
     monkeypatch.setattr("geoid_core.export.splat.BAKE_STEPS", 10)
-    monkeypatch.setattr("geoid_core.export.mesh.VOXEL", 1 / 50)
+    monkeypatch.setattr("geoid_core.export.carving.OPEN_VOXELS", 300_000)
     with pretend_gpu():
         stage = geoid.Stage.open(released / "run")
         assert min(map(psnr, pictures(stage), expected)) > 35
@@ -163,7 +163,7 @@ def test_refinement_objects_and_lamps(released, monkeypatch):
     monkeypatch.setattr("geoid_core.refining.refiner.SEARCH_SHADOW_SIDE", 256)
     monkeypatch.setattr("geoid_core.rendering.shadows.GPU_SIDE", 256)
     monkeypatch.setattr("geoid_core.rendering.shadows.CPU_SIDE", 256)
-    monkeypatch.setattr("geoid_core.export.solid.VOXELS", 50_000)
+    monkeypatch.setattr("geoid_core.export.carving.SOLID_VOXELS", 50_000)
     expected = pictures()
     with pretend_gpu():
         assert min(map(psnr, pictures(), expected)) > 28

@@ -1,6 +1,5 @@
 """A GLB with one mesh, its glTF metallic-roughness textures and a normal map."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +8,25 @@ import torch
 
 from geoid_core.editing.look import Look
 from geoid_core.errors import GeoidError
+from geoid_core.export.carving import carve_solid, fuse_open
 from geoid_core.export.destination import check_destination
 from geoid_core.export.frames import Y_UP, FrameName, export_from_model, split_far_origin
-from geoid_core.export.solid import carve_solid
+from geoid_core.export.simplifying import simplified
 from geoid_core.export.texture import Textures, bake_textures
 from geoid_core.export.unwrapping import Unwrapped, unwrap
 from geoid_core.imaging import scaled_to, to_pil
 from geoid_core.io.glb import Glb
-from geoid_core.maths.camera import Camera
 from geoid_core.maths.framing import framing
 from geoid_core.maths.materials import Materials
 from geoid_core.maths.rotations import Similarity
 from geoid_core.runtime.files import AnyPath
 from geoid_core.runtime.progress import say
 from geoid_core.scene.sightings import covering_cameras
-from geoid_core.scene.surface import drop_small_components, fuse_surface
-from geoid_core.splat.gaussians import Gaussians
+from geoid_core.scene.surface import drop_small_components
 from geoid_core.stage import Stage
 
-FINEST_VOXEL, VOXEL, REACH = 1 / 600, 1 / 220, 3.5
-"""In units of the subject's distance. The less there is to export, the finer its voxels."""
-VOXELS_ACROSS = 400
+REACH = 3.5
+"""Of a whole scene's mesh from its middle, in units of the subject's distance."""
 SMALLEST_PIECE = 0.005
 """A share of an isolated object's triangles."""
 Bounds = tuple[float, float, float, float, float, float]
@@ -58,18 +55,19 @@ def export_mesh(
     if not len(gaussians):
         raise nothing
     moved = export_from_model(stage, look, frame, Y_UP, gaussians.means)
-    wanted = gaussians if crop is None else gaussians.where(_inside(crop, moved.points(gaussians.means)))
+    is_wanted = gaussians.means.norm(dim=1) < REACH * stage.editor.survey.subject_distance
+    wanted = gaussians.where(is_wanted if crop is None else _inside(crop, moved.points(gaussians.means)))
     if not len(wanted):
         raise nothing
 
     cameras = covering_cameras(gaussians, stage.cameras)
     if look.isolates:
-        mesh = carve_solid(wanted, cameras, stage.editor.survey.ground)
+        mesh = carve_solid(stage.scene, wanted, cameras, stage.editor.survey.ground)
         mesh = drop_small_components(mesh, int(SMALLEST_PIECE * len(mesh.triangles)))
         cameras = [framing(camera, wanted.means, texture_size // 2) for camera in cameras]
     else:
         cameras = [each.resized(scaled_to(each.size, min(max(*each.size, 800), 1600))) for each in cameras]
-        mesh = _open_surface(stage, gaussians, wanted, cameras)
+        mesh = fuse_open(stage.scene, gaussians, wanted, cameras)
         if crop is not None:
             mesh.remove_vertices_by_mask(~_inside(crop, moved.points(_vertices_of(mesh))).numpy())
         mesh = drop_small_components(mesh, 300)
@@ -77,22 +75,11 @@ def export_mesh(
         raise nothing
 
     say("Simplifying and unwrapping.")
-    unwrapped = unwrap(_simplified(mesh, faces, is_closed=look.isolates), texture_size)
+    unwrapped = unwrap(simplified(mesh, faces, is_closed=look.isolates), texture_size)
     if crop is None:  # the size and the origin are the mesh's own, exactly
         moved = export_from_model(stage, look, frame, Y_UP, unwrapped.positions)
     _write(path, unwrapped, bake_textures(stage, look, unwrapped, cameras, texture_size), moved)
     return len(unwrapped.triangles)
-
-
-def _open_surface(stage: Stage, gaussians: Gaussians, wanted: Gaussians, cameras: list[Camera]) -> Any:
-    distance = stage.editor.survey.subject_distance
-    voxel = np.clip(math.sqrt(wanted.areas.sum()) / VOXELS_ACROSS, FINEST_VOXEL * distance, VOXEL * distance)
-    if voxel < VOXEL * distance:  # fusing all that is cropped away would then take too much memory
-        low, high = wanted.means.amin(0) - 0.05, wanted.means.amax(0) + 0.05
-        gaussians = gaussians.where(((gaussians.means > low) & (gaussians.means < high)).all(1))
-    return fuse_surface(
-        gaussians, [each.resized(scaled_to(each.size, 800)) for each in cameras], voxel, REACH * distance
-    )
 
 
 def _inside(bounds: Bounds, points: torch.Tensor) -> torch.Tensor:
@@ -101,13 +88,6 @@ def _inside(bounds: Bounds, points: torch.Tensor) -> torch.Tensor:
 
 def _vertices_of(mesh: Any) -> torch.Tensor:
     return torch.tensor(np.asarray(mesh.vertices))
-
-
-def _simplified(mesh: Any, faces: int, *, is_closed: bool) -> Any:
-    mesh = mesh.filter_smooth_taubin(10).simplify_quadric_decimation(faces).remove_degenerate_triangles()
-    if not is_closed:  # it would open holes
-        mesh = mesh.remove_duplicated_triangles().remove_non_manifold_edges()
-    return mesh.remove_unreferenced_vertices().compute_vertex_normals()
 
 
 def _write(path: Path, mesh: Unwrapped, textures: Textures, export_from_model: Similarity) -> None:

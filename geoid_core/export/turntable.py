@@ -84,9 +84,9 @@ def _size(stage: Stage) -> Size:
 
 def _filling_distance(stage: Stage, look: Look, one_unit_away: Camera) -> float:
     camera, means = one_unit_away, stage.editor.subject(look).means
-    x, y, z = transform(camera.camera_from_world, means[:: -(-len(means) // 20_000)]).T
+    x, y, z = transform(camera.camera_from_world, means).T
     needed = MARGIN * (x.abs() * camera.fx / camera.cx).maximum(y.abs() * camera.fy / camera.cy) - (z - 1)
-    return float(needed.quantile(0.999))
+    return float(needed.max())
 
 
 def _with_light_turned(stage: Stage, look: Look, camera: Camera, degrees: float) -> Look:

@@ -10,6 +10,8 @@ from torch import Tensor
 
 SMOOTHING = 12
 """The charts are cut on a smoothed copy. On the mesh itself, every bump would start a new one."""
+LARGEST_CHART = 0.025
+"""A share of the surface. The time that a chart takes grows with the square of its size."""
 
 
 class Unwrapped(NamedTuple):
@@ -28,9 +30,11 @@ def unwrap(mesh: Any, texture_size: int) -> Unwrapped:
     atlas, charts, packing = xatlas.Atlas(), xatlas.ChartOptions(), xatlas.PackOptions()
     charts.max_cost, charts.normal_deviation_weight, charts.roundness_weight = 16, 1, 0.01
     packing.resolution, packing.padding = texture_size, 2
-    smooth = np.asarray(mesh.filter_smooth_taubin(SMOOTHING, 0.5, -0.4).vertices)
+    smooth = mesh.filter_smooth_taubin(SMOOTHING, 0.5, -0.4)
     # xatlas takes triangles below a fixed area for degenerate, so the mesh must not be small.
-    atlas.add_mesh(smooth * (100 / np.ptp(smooth, axis=0).max()), np.asarray(mesh.triangles))
+    smooth.scale(100 / smooth.get_axis_aligned_bounding_box().get_max_extent(), smooth.get_center())
+    charts.max_chart_area = LARGEST_CHART * smooth.get_surface_area()
+    atlas.add_mesh(np.asarray(smooth.vertices), np.asarray(smooth.triangles))
     atlas.generate(charts, packing)
     source, triangles, uv = atlas[0]
     positions, normals = (

@@ -1,7 +1,6 @@
 """A look's picture, strip by strip: the captured colour or the shaded subject, over its backdrop."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +16,7 @@ from geoid_core.rendering.deferred import DeferredShader
 from geoid_core.rendering.film import Film, opacity_of
 from geoid_core.rendering.lights import Lights
 from geoid_core.rendering.transport import Transport
-from geoid_core.scene.scene import MOST_ZOOM, over_backdrop
-from geoid_core.splat.cpu.project import BLUR
-from geoid_core.splat.gaussians import Gaussians
+from geoid_core.scene.scene import over_backdrop
 from geoid_core.splat.gbuffer import GBuffer, draw
 
 PLAIN_BACKDROPS: dict[str, Colour] = {"black": (0, 0, 0), "white": (1, 1, 1)}
@@ -71,20 +68,13 @@ class Renderer:
                 rgb = colour.addcmul(1 - alpha, self._backdrop(camera, rows, gbuffer, look, film))
                 yield Picture(gbuffer, rgb if is_linear else rgb.clamp(0, 1))
 
-    def _as_trained(self, gaussians: Gaussians, camera: Camera) -> Gaussians:
-        """Training blurred every disc by a share of its own pixels. Finer ones blur less, and would show gaps."""
-        trained = self._scene.cameras[0]
-        sharpest = trained.fx * min(max(self._scene.photo_side / max(trained.size), 1), MOST_ZOOM)
-        if camera.fx <= 1.05 * sharpest:
-            return gaussians
-        squared_distance = (gaussians.means - camera.pose(gaussians.means).position).square().sum(1, keepdim=True)
-        missing = BLUR * (sharpest**-2 - camera.fx**-2) * squared_distance
-        return replace(gaussians, log_radii=((2 * gaussians.log_radii).exp() + missing).log() / 2)
-
     def _shader(self, camera: Camera, look: Look) -> DeferredShader:
         probes = self.transport.lit_probes(look) if look.light.shadows else None
         return DeferredShader(
-            self._as_trained(self._editor.subject(look), camera), camera, self.lights.light(look.light), probes
+            self._scene.as_wide_as_trained(self._editor.subject(look), camera),
+            camera,
+            self.lights.light(look.light),
+            probes,
         )
 
     def _relit(self, camera: Camera, look: Look, film: Film) -> Iterator[Layer]:
@@ -106,7 +96,7 @@ class Renderer:
     def _captured(self, camera: Camera, look: Look, film: Film) -> Iterator[Layer]:
         """What has a new material is shaded under the estimated light."""
         edited, shader = self._editor.edited(look), None
-        gaussians = self._as_trained(edited.gaussians, camera)
+        gaussians = self._scene.as_wide_as_trained(edited.gaussians, camera)
         if self.reshades(look):
             estimated = look.but(light=Lighting(env_map=ESTIMATED))
             shader, their_film = self._shader(camera, estimated), self.lights.film(estimated.light)

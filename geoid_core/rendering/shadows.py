@@ -29,8 +29,6 @@ BROAD = 0.02
 """In the model's units. Discs of this radius lie on plain surfaces, whose depth is unsure, and go back twice as far."""
 LIFT = 0.0015
 """In the model's units, along the normal: the discs of a surface scatter about it."""
-FIRMING = 1.0
-"""Added to opacity's logit. Training leaves surfaces a little see-through, and more so from where no camera stood."""
 LEAK = 0.08
 """The share of the light that may seem to pass a solid blocker."""
 SEARCH_REACH = 0.35
@@ -105,7 +103,7 @@ class ShadowMap:
             means=torch.stack([centres[0] * z, centres[1] * z, z], 1),
             quats_wxyz=torch.stack([half_turn.cos(), zero, zero, half_turn.sin()], 1),
             scales=scales * (z / half_side)[:, None],
-            opacities=(casters.opacity_logits + FIRMING).sigmoid(),
+            opacities=casters.firmed().opacity_logits.sigmoid(),
         )
         camera = Camera(self._side, self._side, half_side, half_side, half_side, half_side)
         image = rasterise(flattened, powers_of(depths).T, camera).image

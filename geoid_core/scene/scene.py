@@ -12,6 +12,7 @@ from geoid_core.maths.panorama import look_along
 from geoid_core.maths.rays import world_rays
 from geoid_core.scene.frame import ModelFrame
 from geoid_core.scene.refinement import Refinement
+from geoid_core.splat.cpu.project import BLUR
 from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import GBuffer
 
@@ -67,6 +68,16 @@ class Scene:
     def gain_of(self, photo: int) -> Float[Tensor, "3 1 1"]:
         """On sRGB values. Gains average to one, so that new views get the capture's typical exposure."""
         return (self.exposures[photo] - self.exposures.mean(0)).exp()[:, None, None]
+
+    def as_wide_as_trained(self, gaussians: Gaussians, camera: Camera) -> Gaussians:
+        """Training blurred every disc by a share of its own pixels. Finer ones blur less, and would show gaps."""
+        trained = self.cameras[0]
+        sharpest = trained.fx * min(max(self.photo_side / max(trained.size), 1), MOST_ZOOM)
+        if camera.fx <= 1.05 * sharpest:
+            return gaussians
+        squared_distance = (gaussians.means - camera.pose(gaussians.means).position).square().sum(1, keepdim=True)
+        missing = BLUR * (sharpest**-2 - camera.fx**-2) * squared_distance
+        return replace(gaussians, log_radii=((2 * gaussians.log_radii).exp() + missing).log() / 2)
 
     def backdrop_seen_by(self, camera: Camera) -> Rgb:
         """Smaller than the camera's picture."""

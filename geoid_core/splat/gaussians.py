@@ -18,6 +18,8 @@ from geoid_core.splat.rasterise import Ellipsoids
 
 THICKNESS = 1e-5
 """Of every Gaussian, in the model's units: nothing to see, but a finite logarithm for other programs' files."""
+FIRMING = 1.0
+"""Added to opacity's logit."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Gaussians:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Gaussians":
         return Gaussians(**{name: change(tensor) for name, tensor in self.tensors().items()})
+
+    def firmed(self) -> "Gaussians":
+        """Training leaves surfaces a little see-through, so that a rod's depth blends with what lies behind it."""
+        return replace(self, opacity_logits=self.opacity_logits + FIRMING)
 
     def where(self, keep: Bool[Tensor, "splats"] | Int[Tensor, "kept"]) -> "Gaussians":
         return self.map(lambda tensor: tensor[keep])

@@ -64,6 +64,11 @@ def test_an_upright_ply_has_y_down_and_outward_normals(stage, tmp_path):
         splat.export_splat(stage, Look(), tmp_path / "a.ply")
 
 
+@pytest.fixture(autouse=True)
+def coarse(monkeypatch):
+    monkeypatch.setattr("geoid_core.export.carving.OPEN_VOXELS", 2_000_000)
+
+
 def exported_mesh(stage, look, path, **options):
     export_mesh(stage, look, path, faces=4000, texture_size=256, **options)
     (mesh,) = trimesh.load(path, process=False).geometry.values()

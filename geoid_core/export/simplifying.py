@@ -6,16 +6,28 @@ import numpy as np
 from scipy import sparse
 
 SMOOTHING = 10
+FIRST_WELD, WELD_GROWTH = 0.05, 1.2
+"""The first is a share of a typical triangle's size."""
 FOLDED = 0.2
 """The cosine between a triangle's normal and its corners' below which it lies over its neighbours."""
 UNFOLDING_ROUNDS = 20
 
 
 def simplified(mesh: Any, faces: int, *, is_closed: bool) -> Any:
-    mesh = mesh.filter_smooth_taubin(SMOOTHING).simplify_quadric_decimation(faces).remove_degenerate_triangles()
+    mesh = _decimated(mesh.filter_smooth_taubin(SMOOTHING), faces).remove_degenerate_triangles()
     if not is_closed:  # it would open holes
         mesh = mesh.remove_duplicated_triangles().remove_non_manifold_edges()
     _unfold(mesh.remove_unreferenced_vertices())
+    return mesh
+
+
+def _decimated(mesh: Any, faces: int) -> Any:
+    """Open3D stops short at a ragged rim, where every collapse would flip a triangle. Welding frees it to go on."""
+    mesh = mesh.simplify_quadric_decimation(faces)
+    weld = FIRST_WELD * (mesh.get_surface_area() / faces) ** 0.5
+    while len(mesh.triangles) > faces:
+        mesh = mesh.simplify_vertex_clustering(weld).simplify_quadric_decimation(faces)
+        weld *= WELD_GROWTH
     return mesh
 
 

@@ -112,7 +112,7 @@ def test_unused_photos_are_named_and_a_retouch_outlives_new_settings(capture, tm
 def test_agreement_that_came_from_going_flat_is_said_to():
     before, after = ({"roughness": Agreement(mad, contrast, 0)} for mad, contrast in ((0.04, 0.08), (0.0004, 0.02)))
     assert "roughness map is now nearly flat" in Summary(Path(), "", before, after, [], [], 1).notes()[0]
-    assert not Summary(Path(), "", before, before, [], []).notes()
+    assert not Summary(Path(), "", before, before, [], [], 1).notes()
 
 
 def test_photos_that_do_not_overlap_stop_the_run_with_advice(tmp_path):

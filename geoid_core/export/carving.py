@@ -22,6 +22,8 @@ from geoid_core.splat.gbuffer import SOLID, draw
 
 SOLID_VOXELS, OPEN_VOXELS = 5_000_000, 32_000_000
 """An open surface fills in only those near it."""
+FINEST_VOXEL = 0.45
+"""In training's pixels, at the cameras' usual distance of 1. Finer voxels fall between the views' depths."""
 EVEN_WITHIN = 0.5
 """In the model's units."""
 TRUNCATION = 2.5
@@ -50,7 +52,7 @@ class DepthView(NamedTuple):
 @torch.no_grad()
 def carve_solid(scene: Scene, gaussians: Gaussians, cameras: Sequence[Camera], ground: Ground | None) -> Any:
     """A closed Open3D mesh. What no camera saw through is solid, down to the ground if it stands on one."""
-    grid = Grid.over(*_bounds_of(gaussians), SOLID_VOXELS)
+    grid = Grid.over(*_bounds_of(gaussians), SOLID_VOXELS, FINEST_VOXEL / scene.cameras[0].fx)
     points, sizes = grid.points_and_sizes(cells := grid.all_cells())
     outward = sightings_of(gaussians, cameras).facing
     framed = (framing(camera, gaussians.means, SIDE) for camera in track(cameras, "Carving the surface"))
@@ -67,7 +69,7 @@ def carve_solid(scene: Scene, gaussians: Gaussians, cameras: Sequence[Camera], g
 @torch.no_grad()
 def fuse_open(scene: Scene, gaussians: Gaussians, wanted: Gaussians, cameras: Sequence[Camera]) -> Any:
     """An Open3D mesh of what the cameras saw of the Gaussians, within the bounds of those that are wanted."""
-    grid = Grid.over(*_bounds_of(wanted), OPEN_VOXELS, EVEN_WITHIN)
+    grid = Grid.over(*_bounds_of(wanted), OPEN_VOXELS, FINEST_VOXEL / scene.cameras[0].fx, EVEN_WITHIN)
     small = (draw(wanted, camera.resized(scaled_to(camera.size, SIDE // 2))) for camera in cameras)
     seen = [each.positions[:, (each.coverage[0] > SOLID) & ~each.outlines].T for each in small]
     points, sizes = grid.points_and_sizes(cells := grid.cells_near(torch.cat([wanted.means, *seen])))

@@ -12,8 +12,6 @@ from torch import Tensor
 
 from geoid_core.maths.voxels import contracted
 
-FINEST_VOXEL = 0.001
-"""In the model's units: about a third of a photo's pixel."""
 MARGIN = 3
 """In voxels."""
 BLOCK = 4
@@ -29,11 +27,13 @@ class Grid:
     """The voxels' places along each axis."""
 
     @staticmethod
-    def over(low: Float[Tensor, "3"], high: Float[Tensor, "3"], most_voxels: int, even_within: float = 1e6) -> "Grid":
+    def over(
+        low: Float[Tensor, "3"], high: Float[Tensor, "3"], most_voxels: int, finest: float, even_within: float = 1e6
+    ) -> "Grid":
         """Further from the middle of the scene than `even_within`, voxels grow with the square of the distance."""
         middle = torch.zeros_like(low).clamp(low, high)
         starts, stops = (contracted((end - middle)[:, None], even_within)[:, 0].tolist() for end in (low, high))
-        voxel = max((math.prod(np.subtract(stops, starts)) / most_voxels) ** (1 / 3), FINEST_VOXEL)
+        voxel = max((math.prod(np.subtract(stops, starts)) / most_voxels) ** (1 / 3), finest)
         ticks = []
         for start, stop, centre in zip(starts, stops, middle, strict=True):
             even = torch.arange(start - MARGIN * voxel, stop + MARGIN * voxel, voxel, device=low.device)

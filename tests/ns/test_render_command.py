@@ -77,7 +77,7 @@ def test_a_mesh_takes_its_options_and_is_replaced_only_when_asked(run, tmp_path)
     arguments += ["--faces", "500", "--texture-size", "64", "--crop", "0", "-1", "-1", "1", "1", "1"]
     main(arguments)
     (mesh,) = trimesh.load(tmp_path / "a.glb", process=False).geometry.values()
-    assert 200 < len(mesh.faces) <= 500 and np.allclose(mesh.bounds[:, 0], [0, 1], atol=0.07)
+    assert 400 < len(mesh.faces) <= 500 and np.allclose(mesh.bounds[:, 0], [0, 1], atol=0.07)
     with pytest.raises(SystemExit, match="Try --overwrite"):
         main(arguments)
 

@@ -1,16 +1,19 @@
 from dataclasses import replace
 
 import numpy as np
+import open3d
 import pytest
 import torch
 import trimesh
 from gsplat.cuda._torch_impl import _spherical_harmonics
 from scipy.spatial import KDTree
+from skimage.measure import marching_cubes
 
 from geoid_core.editing.look import Edit, Look, Region
 from geoid_core.errors import WouldOverwrite
 from geoid_core.export import splat
 from geoid_core.export.mesh import export_mesh
+from geoid_core.export.simplifying import simplified
 from geoid_core.imaging import from_pil, sample
 from geoid_core.maths.rotations import Similarity
 from geoid_core.scene.frame import ModelFrame
@@ -112,3 +115,11 @@ def test_a_geo_referenced_scene_keeps_its_detail(stage, tmp_path):
     assert near.dtype == torch.float32 and (moved - torch.tensor(origin) - near).abs().max() < 1e-5
     near, moved = (trimesh.load(tmp_path / f"{name}.glb").bounds for name in ("near", "far"))
     assert np.abs(moved - origin - near).max() < 0.02
+
+
+def test_a_tangle_that_stalls_decimation_still_comes_within_its_faces():
+    vertices, triangles, _, _ = marching_cubes(np.random.default_rng(0).normal(size=(16, 16, 16)), 0)
+    mesh = open3d.geometry.TriangleMesh()
+    mesh.vertices, mesh.triangles = open3d.utility.Vector3dVector(vertices), open3d.utility.Vector3iVector(triangles)
+    assert len(mesh.simplify_quadric_decimation(1000).triangles) > 1000
+    assert 100 < len(simplified(mesh, 1000, is_closed=False).triangles) <= 1000

@@ -30,7 +30,7 @@ from geoid_core.refining.targets import Calibration
 from geoid_core.scene.refinement import EstimatedLight
 
 MOST_SUNS, MOST_IN_A_ROOM = 2, 3
-WORTH_AN_EMITTER = 0.05
+WORTH_AN_EMITTER = 0.03
 """The least fall in the misfit."""
 STEPS = 40
 LAST_STEPS, HIGHLIGHTS = (0.03, 0.012), 3
@@ -108,11 +108,10 @@ class Estimator:
         return Estimate(light, self.materials, calibration, guess.log_gains - guess.log_gains.mean(1, keepdim=True))
 
     def _is_better(self, trial: Guess) -> bool:
-        """Both are judged across the trial's shadows, which may be a small share of all the evidence."""
+        """Both are fitted and judged across the trial's shadows, which may be a small share of all the evidence."""
         transfer = self._model.transfer(trial.emitters, self._roughness)
-        old, new = (
-            self._misfit(self.explanation(each), transfer) + self._oddness(each) for each in (self.guess, trial)
-        )
+        rival = self._fitted(self.guess, judged_on=transfer)
+        old, new = (self._misfit(self.explanation(each), transfer) + self._oddness(each) for each in (rival, trial))
         return bool(new < old - WORTH_AN_EMITTER)
 
     def _leftover_shadows(self, explanation: Explanation) -> float:
@@ -158,7 +157,9 @@ class Estimator:
         self._roughness, self._metallicity = self.materials.at(evidence.positions, evidence.maps)[3:]
 
     @torch.enable_grad()
-    def _fitted(self, guess: Guess, steps: int = STEPS, judge: Misfit | None = None) -> Guess:
+    def _fitted(
+        self, guess: Guess, steps: int = STEPS, judge: Misfit | None = None, judged_on: Transfer | None = None
+    ) -> Guess:
         judge, transfer = judge or self._misfit, self._model.transfer(guess.emitters, self._roughness)
         free = {name: tensor.clone().requires_grad_() for name, tensor in guess.tensors().items()}
         guess = replace(guess, **free)  # type: ignore[arg-type]
@@ -166,7 +167,7 @@ class Estimator:
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
         for _ in range(steps):
             optimiser.zero_grad()
-            misfit = judge(self.explanation(guess, transfer), transfer) + self._oddness(guess)
+            misfit = judge(self.explanation(guess, transfer), judged_on or transfer) + self._oddness(guess)
             misfit.backward()
             optimiser.step()
             schedule.step()

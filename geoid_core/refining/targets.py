@@ -26,8 +26,8 @@ from geoid_core.rendering.shadows import Shadows
 MISPLACEMENT = 0.014
 """How far a traced shadow's edge may lie from the real one. This and the reaches are in radians of the view."""
 EDGE_REACH, CORRECTION_REACH, RELIEF_REACH = 0.05, 0.1, 0.02
-HARD_EDGE, SOFT_EDGE = 0.3, 1.0
-"""The step in the logarithm of the light that is an edge: under a sun or a lamp, and under a sky alone."""
+EDGE = 0.3
+"""The step in the logarithm of the light that is a shadow's edge."""
 BRIGHTEST = 1.2
 """The most albedo that a division may give."""
 DIVIDED_SHARE, FOR_FAITH = 0.35, 0.85
@@ -65,7 +65,9 @@ def targets_for(
     traced, sheen, slope = _shading(shot, light, shadows)
     photo = without_shoulder(shot.photo, calibration.shoulder) / gain[:, None, None]
     body = (photo - sheen).maximum(photo / 4)
-    fitted, away_from_edges = _light_fitted_at_edges(shot, body, traced, HARD_EDGE if light.emitters else SOFT_EDGE)
+    fitted, away_from_edges = _light_fitted_at_edges(
+        shot, body, traced, *_bounds_of_the_light(shot, traced, light, shadows)
+    )
     divided = log_of((body / (fitted + 1e-3)).clamp(max=BRIGHTEST))
     mapped = log_of(srgb_to_linear(gbuffer.materials.albedo))
 
@@ -85,21 +87,35 @@ def targets_for(
     return Targets(linear_to_srgb(albedo), tilts, (shot.is_usable * (0.3 + 0.7 * sureness))[None])
 
 
-def _light_fitted_at_edges(shot: Shot, body: Rgb, traced: Rgb, edge: float) -> tuple[Rgb, Plane]:
-    """Also how sure the traced light was. Near an edge in it, the real light may be that of either side.
+def _light_fitted_at_edges(shot: Shot, body: Rgb, traced: Rgb, darkest: Rgb, brightest: Rgb) -> tuple[Rgb, Plane]:
+    """Also how sure the traced light was. Near the edge of a cast shadow, the real light may be that of either side.
 
     So it is taken to be whatever between the two gives the albedo of the same surface further from the edge.
     """
     focal = shot.gbuffer.camera.fx
-    radius = max(round(MISPLACEMENT * focal), 1)
-    brightest, darkest = (sign * box_mean(box_max(sign * traced, radius), 1) for sign in (1, -1))
     step = log_of(brightest.mean(0)) - log_of(darkest.mean(0))
-    sureness = 1 / (1 + (step / edge) ** 4)
+    sureness = 1 / (1 + (step / EDGE) ** 4)
     albedo = log_of(body.mean(0, keepdim=True) / (traced.mean(0) + 1e-3))
     expected = _mean_over(albedo, sureness * shot.is_usable, _surface_guide(shot), EDGE_REACH * focal)[0].exp() - DARK
     needed = body.mean(0) / expected.clamp(min=1e-3)
     between = ((needed - darkest.mean(0)) / ((brightest - darkest).mean(0) + 1e-4)).clamp(0, 1)
     return darkest.lerp(brightest, between).lerp(traced, sureness), sureness
+
+
+def _bounds_of_the_light(shot: Shot, traced: Rgb, light: Light, shadows: Shadows) -> tuple[Rgb, Rgb]:
+    """The least and the most, were the cast shadows to lie a little elsewhere. Creases and corners do not move."""
+    gbuffer, bsdf = shot.gbuffer, bsdf_of(shot.gbuffer)
+    unshadowed = unshadowed_pixels(shadows, gbuffer)
+    radius = max(round(MISPLACEMENT * gbuffer.camera.fx), 1)
+    darkest = brightest = traced
+    for emitter in light.emitters:
+        incident = emitter.incident(gbuffer.positions)
+        direct = incident.irradiance * bsdf.shares_of(incident)[0] * (1 - gbuffer.materials.metallicity)
+        share = unshadowed(emitter, incident)[None]
+        least, most = (sign * box_mean(box_max(sign * share, radius), 1) for sign in (-1, 1))
+        darkest = darkest - direct * (share - least).clamp(min=0)
+        brightest = brightest + direct * (most - share).clamp(min=0)
+    return darkest.clamp(min=0), brightest
 
 
 def _surface_guide(shot: Shot) -> Planes:

@@ -23,11 +23,15 @@ from geoid_core.rendering.deferred import bsdf_of, unshadowed_pixels
 from geoid_core.rendering.shade import shade
 from geoid_core.rendering.shadows import Shadows
 
-MISPLACEMENT = 0.014
+MISPLACEMENT = 0.012
 """How far a traced shadow's edge may lie from the real one. This and the reaches are in radians of the view."""
 EDGE_REACH, CORRECTION_REACH, RELIEF_REACH = 0.05, 0.1, 0.02
 EDGE = 0.3
 """The step in the logarithm of the light that is a shadow's edge."""
+TEXTURE = 0.3
+"""A pixel this near to full shadow or full light, in the logarithm, is in it, and the rest is its texture."""
+COLOUR_FRINGE = 0.15
+"""How far the hue may be off at an edge. JPEG blurs it between a blue shadow and the warm light beside it."""
 BRIGHTEST = 1.2
 """The most albedo that a division may give."""
 DIVIDED_SHARE, FOR_FAITH = 0.35, 0.85
@@ -95,11 +99,16 @@ def _light_fitted_at_edges(shot: Shot, body: Rgb, traced: Rgb, darkest: Rgb, bri
     focal = shot.gbuffer.camera.fx
     step = log_of(brightest.mean(0)) - log_of(darkest.mean(0))
     sureness = 1 / (1 + (step / EDGE) ** 4)
-    albedo = log_of(body.mean(0, keepdim=True) / (traced.mean(0) + 1e-3))
-    expected = _mean_over(albedo, sureness * shot.is_usable, _surface_guide(shot), EDGE_REACH * focal)[0].exp() - DARK
-    needed = body.mean(0) / expected.clamp(min=1e-3)
-    between = ((needed - darkest.mean(0)) / ((brightest - darkest).mean(0) + 1e-4)).clamp(0, 1)
-    return darkest.lerp(brightest, between).lerp(traced, sureness), sureness
+    albedo = log_of(body / (traced + 1e-3))
+    expected = _mean_over(albedo, sureness * shot.is_usable, _surface_guide(shot), EDGE_REACH * focal)
+    needed = body.mean(0) / (expected.exp() - DARK).clamp(min=1e-3).mean(0)
+
+    leeway = (step / 4).clamp(max=TEXTURE).exp()
+    in_shadow, in_light = darkest.mean(0) * leeway, brightest.mean(0) / leeway
+    fitted = darkest.lerp(brightest, ((needed - in_shadow) / (in_light - in_shadow).clamp(min=1e-4)).clamp(0, 1))
+    errors = log_of(body / (fitted + 1e-3)) - expected
+    fitted = fitted * (errors - errors.mean(0)).clamp(-COLOUR_FRINGE, COLOUR_FRINGE).exp()
+    return fitted.lerp(traced, sureness), sureness
 
 
 def _bounds_of_the_light(shot: Shot, traced: Rgb, light: Light, shadows: Shadows) -> tuple[Rgb, Rgb]:

@@ -48,10 +48,14 @@ def bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    with bar(description, len(items) if isinstance(items, Sized) else total or 0) as advance:
+    """There may be fewer items than `total`."""
+    left = len(items) if isinstance(items, Sized) else total or 0
+    with bar(description, left) as advance:
         for item in items:
             yield item
             advance(1)
+            left -= 1
+        advance(max(left, 0))
 
 
 @contextmanager

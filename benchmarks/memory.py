@@ -12,9 +12,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import cv2
+import numpy as np
 from PIL import Image
 
 LARGEST_PHOTO = 12640, 9480
+"""Of those that are kept at their full size."""
+LARGEST_SHRUNK_PHOTO = 18600, 13950
+LARGEST_PANORAMA = 20_000, 10_000
 MOST_VIEWS = 3000
 FILES = "file_path", "albedo_file_path", "roughness_file_path", "metallicity_file_path", "geometry_file_path"
 
@@ -64,6 +69,8 @@ def main() -> None:
         for side in (3840, 8192):
             measure(f"A relit frame {side:,} wide", "geoid", *render, "--frames", 1, "--long-side", side)
         measure("A video of three such frames", "geoid", *render, "--frames", 3, "--long-side", 8192, "--video")
+        cv2.imwrite(str(panorama := work / "sky.hdr"), np.ones((*LARGEST_PANORAMA[::-1], 3), np.float32))
+        measure("A panorama of 20,000 × 10,000", "geoid", *render, "--frames", 1, "--env-map", panorama)
         mesh = "export", "mesh", "--load-config", args.run, "--output", work / "a.glb", "--texture-size", 4096
         measure("A mesh with textures of 4,096", "geoid", *mesh)
 
@@ -71,6 +78,11 @@ def main() -> None:
         process = "process", "--data", large, "--output-dir", work / "processed"
         measure("Three photos of 120 megapixels", "geoid", *process, "--predictor", "lite")
         measure("The same, with given maps as large", "geoid", *process, "--predictor", "maps", "--maps", large)
+        (photos := work / "photos").mkdir()
+        for photo in sorted((args.dataset / "images").iterdir())[:3]:
+            Image.open(photo).convert("RGB").resize(LARGEST_SHRUNK_PHOTO).save(photos / f"{photo.stem}.jpg")
+        process = "process", "--data", photos, "--output-dir", work / "shrunk"
+        measure("Three photos of 260 megapixels", "geoid", *process, "--predictor", "lite")
 
         many = repeated(enlarged(args.dataset, work / "many", 32, (1600, 1200)), work / "many")
         train = "--data", many, "--output-dir", work, "--max-num-iterations", 60

@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.memory import measure
 from geoid_core.maths.rotations import matrix_from_quat
-from geoid_core.scene.checkpoint import Checkpoint, newest_checkpoint, read_checkpoint, run_folder, write_checkpoint
+from geoid_core.scene.checkpoint import newest_checkpoint, read_checkpoint, run_folder, write_checkpoint
 from geoid_core.scene.scene import Scene
 
 PIECES = 10
@@ -42,7 +42,7 @@ def main() -> None:
     print("| Command | Gaussians | Seconds | Peak memory, GB |\n|---|---|---|---|")
     for scene in (checkpoint.scene, shattered(checkpoint.scene)):
         with tempfile.TemporaryDirectory() as work:
-            write_checkpoint(Checkpoint(scene, checkpoint.steps_done), Path(work))
+            write_checkpoint(replace(checkpoint, scene=scene, optimisers={}), Path(work))
             for name, command in COMMANDS.items():
                 arguments = (word.format(work) for word in command.split())
                 measure(f"{name} | {len(scene.gaussians):,}", "geoid", *arguments, "--load-config", work)

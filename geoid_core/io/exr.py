@@ -1,10 +1,13 @@
 """OpenEXR files, as linear light with sRGB's primaries."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 
 from geoid_core.errors import GeoidError, TooLarge
 from geoid_core.imaging import Planes, Rgb, Size, shrunk
@@ -14,6 +17,11 @@ LARGEST_HALF = 65_504
 MOST_VALUES = 900_000_000
 """Of all layers together, which the library reads at once."""
 MAIN_LAYER = re.compile(r"(^|\.)(combined|composite|beauty|image|rgba?|colou?r)$|^$", re.IGNORECASE)
+NUKE_NAMES = {"red": "R", "green": "G", "blue": "B", "alpha": "A"}
+WINDOWS = "dataWindow", "displayWindow"
+
+Window = tuple[np.ndarray, np.ndarray]
+"""Its first pixel and its last."""
 
 
 class Exr(NamedTuple):
@@ -27,11 +35,13 @@ def exr_size(path: Path) -> Size:
     import OpenEXR
 
     with OpenEXR.File(str(path), header_only=True) as file:
-        low, high = file.header()["dataWindow"]
-        width, height = map(int, high - low + 1)
-        if width * height * sum(len(part.header["channels"]) for part in file.parts) > MOST_VALUES:
+        stored, shown = (_size_of(file.header()[window]) for window in WINDOWS)
+        if (
+            max(math.prod(stored), math.prod(shown)) * sum(len(part.header["channels"]) for part in file.parts)
+            > MOST_VALUES
+        ):
             raise TooLarge(f"{path.name} has too many pixels in all its layers. Save the main layer alone, or smaller.")
-    return width, height
+    return shown
 
 
 def read_exr(path: Path, name: str, size: Size | None = None) -> Exr:
@@ -45,13 +55,27 @@ def read_exr(path: Path, name: str, size: Size | None = None) -> Exr:
             for key, channel in part.channels.items():
                 layer, _, letter = key.rpartition(".")
                 layer = layer or (part.name() if len(file.parts) > 1 else "")
-                layers.setdefault(layer, {})[letter.upper()] = channel.pixels
-        planes = {key: shrunk(pixels, size) for key, pixels in _main_layer(layers, name).items()}
+                layers.setdefault(layer, {})[NUKE_NAMES.get(letter, letter.upper())] = channel.pixels
+        windows = [file.header()[window] for window in WINDOWS]
+        planes = {key: shrunk(_shown(pixels, *windows), size) for key, pixels in _main_layer(layers, name).items()}
         primaries, is_cube = file.header().get("chromaticities"), file.header().get("envmap") == OpenEXR.ENVMAP_CUBE
     colour = _colour(planes)
     if primaries is not None:
         colour = torch.einsum("ij,jhw->ihw", torch.tensor(srgb_from_primaries(primaries)).float(), colour)
     return Exr(colour, planes["A"][None] if "A" in planes else None, is_cube)
+
+
+def _size_of(window: Window) -> Size:
+    width, height = window[1] - window[0] + 1
+    return int(width), int(height)
+
+
+def _shown(pixels: np.ndarray, stored: Window, shown: Window) -> np.ndarray:
+    """Renderers store only the box that is not empty, or a margin beyond the picture."""
+    (left, top), (right, bottom) = margins = np.array([stored[0] - shown[0], shown[1] - stored[1]]).tolist()
+    if not np.any(margins):
+        return pixels
+    return F.pad(shrunk(pixels, _size_of(stored)), (left, right, top, bottom)).numpy()
 
 
 def _main_layer(layers: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps
 
@@ -24,6 +25,8 @@ RAW_SUFFIXES = {
     ".srw", ".3fr", ".fff", ".iiq", ".erf", ".mos", ".mrw",
 }  # fmt: skip
 SUFFIXES = LOSSLESS_SUFFIXES | HEIF_SUFFIXES | RAW_SUFFIXES | {".jpg", ".jpeg", ".jfif", ".webp", ".exr"}
+PHOTO_FOLDERS = "images", "images_2", "images_4", "images_8"
+"""A project's photos, and the shrunken copies that Nerfstudio and Mip-NeRF 360 keep."""
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, ImageCms.PyCMSError)
 """What the decoders raise for a damaged file."""
 MOST_PIXELS = 260_000_000
@@ -41,6 +44,8 @@ class MaskFile(NamedTuple):
     path: Path
     meaning: Literal["keep", "leave out", "object"] = "keep"
     """Of its bright pixels. Round an object there is nothing, as round a transparent photo's."""
+    may_be_soft: bool = False
+    """As a matting tool's is. Otherwise all that is not black is bright, as Nerfstudio has it."""
 
 
 class Origin(NamedTuple):
@@ -140,7 +145,11 @@ class Photo:
             if (hidden := _hidden_pixels(stored)) is not None:  # a cut-out
                 mask = ImageChops.invert(hidden)
             else:
-                mask = stored.convert("L").point(_above(127 if stored.format == "JPEG" else 0))
+                grey = stored.convert("L")
+                is_soft = stored.format == "JPEG" or (
+                    self.mask_file.may_be_soft and np.asarray(grey).max() > OPAQUE_ABOVE
+                )
+                mask = grey.point(_above(OPAQUE_ABOVE if is_soft else 0))
         if self.mask_file.meaning == "leave out":
             mask = ImageChops.invert(mask)
         turns = self.quarter_turns
@@ -197,8 +206,12 @@ def decoding_bytes(sizes: Iterable[Size]) -> int:
 
 
 def locate_photo(folder: Path, written: str) -> Path | None:
-    """From a `file_path`, which Blender's exporters write without its suffix."""
-    path = folder / relative_path(written)
+    """From a `file_path`, which Blender's exporters write without its suffix. Only shrunken copies may be left."""
+    below = relative_path(written)
+    if below.parts[:1] == ("images",):
+        kept = next((name for name in PHOTO_FOLDERS if (folder / name).is_dir()), "images")
+        below = Path(kept, *below.parts[1:])
+    path = folder / below
     endings = ["", *sorted(SUFFIXES), *sorted(suffix.upper() for suffix in SUFFIXES)]
     return next((file for ending in endings if (file := Path(f"{path}{ending}")).is_file()), None)
 

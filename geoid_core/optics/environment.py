@@ -10,10 +10,13 @@ from geoid_core.errors import GeoidError
 from geoid_core.imaging import Rgb, Size, from_pil, resize, shrunk
 from geoid_core.io.exr import exr_size, read_exr
 from geoid_core.io.gain_map import with_gain_map
+from geoid_core.io.heif import read_as_srgb, unusual_colours
 from geoid_core.io.photos import UNREADABLE, open_image, open_upright, to_srgb
 from geoid_core.io.radiance import Header, read_radiance
+from geoid_core.io.to_sdr import HDR_TRANSFERS
 from geoid_core.maths.colour import srgb_to_linear
 from geoid_core.optics.layouts import as_panorama, layout_of
+from geoid_core.runtime.progress import warn
 
 MOST_PIXELS, KEPT_WIDTH, LARGEST_FILE = 20_000 * 10_000, 2048, 2 * 2**30
 
@@ -63,7 +66,10 @@ def _kept_size(size: Size, name: str) -> Size:
 def _read_picture(path: Path, name: str) -> Rgb:
     with open_image(path) as image:
         _kept_size(image.size, name)
-    upright = open_upright(path)
+    colours = unusual_colours(path)
+    if colours and colours.transfer in HDR_TRANSFERS:
+        warn(f"{name} is clipped at white, so it has no sun. Save it as EXR to keep its full range.")
+    upright = read_as_srgb(path, colours) if colours else open_upright(path)
     size = _kept_size(upright.size, name)
     if upright.mode in ("RGB", "RGBA", "L"):  # before any copy is made of a large one
         upright = upright.reduce(upright.width // size[0])

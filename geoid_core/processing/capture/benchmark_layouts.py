@@ -6,6 +6,7 @@ import numpy as np
 
 from geoid_core.errors import GeoidError
 from geoid_core.io.json_files import Json, read_json
+from geoid_core.io.photos import locate_photo
 from geoid_core.io.transforms_json import read_transforms
 
 SPLITS = "train", "val", "test"
@@ -18,7 +19,9 @@ def is_benchmark(folder: Path) -> bool:
 def merged_transforms(folder: Path) -> Json:
     frames_of = _nerf_synthetic if (folder / "transforms_train.json").is_file() else _tensoir
     splits = {split: frames for split in SPLITS if (frames := frames_of(folder, split))}
-    lists = {f"{split}_filenames": [frame["file_path"] for frame in frames] for split, frames in splits.items()}
+    names = {split: [frame["file_path"] for frame in frames] for split, frames in splits.items()}
+    # Exporters write test cameras without rendering them.
+    lists = {f"{split}_filenames": each for split, each in names.items() if any(locate_photo(folder, n) for n in each)}
     return {"frames": [frame for frames in splits.values() for frame in frames], **lists}
 
 

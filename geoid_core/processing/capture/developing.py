@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ from PIL import ExifTags, Image
 
 from geoid_core.imaging import to_pil
 from geoid_core.io.exr import read_exr
-from geoid_core.io.photos import HEIF_SUFFIXES, RAW_SUFFIXES, Photo, file_digest, open_image
-from geoid_core.io.to_sdr import needs_converting, srgb_image
+from geoid_core.io.heif import read_as_srgb, unusual_colours
+from geoid_core.io.photos import RAW_SUFFIXES, Photo, file_digest, open_image
 from geoid_core.maths.colour import linear_to_srgb
 from geoid_core.runtime.cache import Cache
 from geoid_core.runtime.files import atomic
@@ -30,8 +31,8 @@ def open_photo(path: Path, name: str, cache: Cache) -> Photo:
     def fill(folder: Path) -> None:
         image = develop(path)
         kept = {key: image.info[key] for key in ("exif", "icc_profile", "xmp") if image.info.get(key)}
-        with atomic(folder / ("photo.png" if image.has_transparency_data else "photo.jpg")) as partial:
-            image.save(partial, quality=98, subsampling=0, compress_level=1, **kept)
+        with atomic(folder / ("photo.png" if image.has_transparency_data else "photo.jpg")) as file:
+            image.save(file, quality=98, subsampling=0, compress_level=1, **kept)
 
     return Photo.open(next(cache.folder("developed", file_digest(path), fill).iterdir()), name)
 
@@ -45,12 +46,8 @@ def _developer_for(path: Path) -> Callable[[Path], Image.Image] | None:
     with open_image(path) as image:
         if image.width * image.height > KEPT_PIXELS:
             return _shrunk
-        colours = (
-            image.info.get("nclx_profile") if suffix in HEIF_SUFFIXES and not image.info.get("icc_profile") else None
-        )
-    return (
-        _heif if colours and needs_converting(colours["transfer_characteristics"], colours["color_primaries"]) else None
-    )
+    colours = unusual_colours(path)
+    return partial(read_as_srgb, colours=colours) if colours else None
 
 
 def _raw(path: Path) -> Image.Image:
@@ -74,21 +71,6 @@ def _exr(path: Path) -> Image.Image:
     if alpha is None or alpha.min() >= 1:
         return to_pil(linear_to_srgb(colour.nan_to_num()))
     return to_pil(torch.cat([linear_to_srgb((colour / alpha.clamp(min=1e-4)).nan_to_num()), alpha]))
-
-
-def _heif(path: Path) -> Image.Image:
-    import av
-    import pillow_heif
-
-    stored = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)
-    pixels = np.ascontiguousarray(np.asarray(stored)[..., :3])
-    frame = av.VideoFrame.from_ndarray(pixels, "rgb24" if pixels.dtype == np.uint8 else "rgb48le")
-    colours = stored.info["nclx_profile"]
-    frame.color_trc, frame.color_primaries = colours["transfer_characteristics"], colours["color_primaries"]
-    image = srgb_image(frame)
-    with open_image(path) as upright:  # whose orientation tag has been reset, as the pixels are turned already
-        image.info["exif"] = upright.info.get("exif")
-    return image
 
 
 def _shrunk(path: Path) -> Image.Image:

@@ -1,82 +1,92 @@
-"""Which of a folder's files are photos, which are clips, and which are masks."""
+"""Which of a folder's files are its capture's photos and clips."""
 
+import os
 import re
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 from geoid_core.dataset.folder import is_ours
-from geoid_core.io.photos import RAW_SUFFIXES, MaskFile, is_image
+from geoid_core.io.photos import PHOTO_FOLDERS, RAW_SUFFIXES, is_image
 from geoid_core.io.renders import renders_in
-from geoid_core.processing.capture.video import is_video
+from geoid_core.processing.capture.mask_names import masks_among
+from geoid_core.processing.capture.video import is_video, seconds_of
 
 FEWEST_VIEWS, MOST_VIEWS = 3, 3000
-MASK_FOLDERS = "masks", "mask"
+LONGEST_LIVE_PHOTO = 4.0
+"""In seconds."""
 NOT_PHOTOS = re.compile(
     r"(masks?|images|depths?|normals?|albedo|roughness|metallicity)(_\d+)?|sparse|colmap|maps|outputs|renders|exports",
     re.IGNORECASE,
 )
 """The names of subfolders that are never searched."""
 
-
-def photo_folder(project: Path) -> Path:
-    """images/, or else the largest of the shrunken copies that Nerfstudio and Mip-NeRF 360 keep, or else itself."""
-    if len(image_files(project, deep=False)) >= FEWEST_VIEWS and not (project / "images").is_dir():
-        return project
-    copies = (project / name for name in ("images", "images_2", "images_4", "images_8"))
-    return next((folder for folder in copies if folder.is_dir() and image_files(folder, deep=True)), project)
+Files = dict[str, Path]
+"""By their paths below a folder."""
 
 
-def photo_files(project: Path) -> dict[str, Path]:
-    """By name. A camera's subfolders are searched where the folder has no capture of its own."""
-    folder = photo_folder(project)
-    files = image_files(folder, deep=folder != project)
-    if len(files) < FEWEST_VIEWS and not clips_in(project):
-        files = image_files(folder, deep=True)
-    masks = {mask.path for path in files.values() if (mask := _mask_beside(path))}
-    developed = {path.with_suffix("") for path in files.values() if path.suffix.lower() not in RAW_SUFFIXES}
-
-    def is_a_second_copy(path: Path) -> bool:
-        """Cameras save RAW and JPEG side by side."""
-        return path.suffix.lower() in RAW_SUFFIXES and path.with_suffix("") in developed
-
-    return {name: path for name, path in files.items() if path not in masks and not is_a_second_copy(path)}
+class Media(NamedTuple):
+    photos: Files
+    clips: Files
+    elsewhere: list[str]
+    """The names of others, which lie apart from these and may or may not belong with them."""
 
 
-def clips_in(folder: Path) -> list[Path]:
-    """Not our own renders, nor the moment of video that a phone keeps beside a photo of the same name."""
-    entries, renders = sorted(folder.iterdir()), renders_in(folder)
-    stills = [path.stem for path in entries if is_image(path) and path.name not in renders]
-    live = set(stills) if len(stills) >= FEWEST_VIEWS else set()
-    return [path for path in entries if is_video(path) and path.name not in renders and path.stem not in live]
+def find_media(project: Path) -> Media:
+    """Subfolders, such as a camera's, are searched where the folder has no capture of its own."""
+    if (folder := _photo_folder(project)) != project:
+        return Media(*_media_in(folder, deep=True), list(_media_in(project, deep=False)[1]))
+    (photos, clips), (all_photos, all_clips) = (_media_in(project, deep=deep) for deep in (False, True))
+    if len(photos) < FEWEST_VIEWS and not clips:
+        return Media(all_photos, all_clips, [])
+    others = (all_photos | all_clips).items() - (photos | clips).items()
+    return Media(photos, clips, list(without_renders(dict(others))))
 
 
-def image_files(folder: Path, *, deep: bool) -> dict[str, Path]:
-    files = {path.name: path for path in sorted(folder.iterdir()) if is_image(path)}
+def without_renders(files: Files) -> Files:
+    rendered = {folder: renders_in(folder) for folder in {path.parent for path in files.values()}}
+    return {name: path for name, path in files.items() if path.name not in rendered[path.parent]}
+
+
+def files_in(folder: Path, is_wanted: Callable[[Path], bool], *, deep: bool) -> Files:
+    files = {path.name: path for path in sorted(folder.iterdir()) if is_wanted(path)}
     for child in sorted(folder.iterdir()) if deep else []:
-        # Names that start with . or @ are the thumbnail stores of desktops and network drives.
-        if child.is_dir() and child.name[0] not in ".@" and not is_ours(child) and not NOT_PHOTOS.fullmatch(child.name):
-            files |= {f"{child.name}/{name}": path for name, path in image_files(child, deep=True).items()}
+        if _is_searched(child):
+            files |= {f"{child.name}/{name}": path for name, path in files_in(child, is_wanted, deep=True).items()}
     return files
 
 
-def find_mask(photo: Path, name: str) -> MaskFile | None:
-    """As COLMAP, Nerfstudio, RealityScan, Metashape and instant-ngp name them. `name` is its path among the photos."""
-    root = photo.absolute().parents[len(PurePosixPath(name).parts) - 1]
-    places = [root / folder for folder in MASK_FOLDERS]
-    if root.name.startswith("images"):
-        places += [
-            root.with_name(folder + end) for end in (root.name.removeprefix("images"), "") for folder in MASK_FOLDERS
-        ]
-    stem = PurePosixPath(name).with_suffix("")
-    names = f"{name}.png", f"{stem}.png", name, f"{stem}.jpg", f"{stem}_mask.png"
-    found = next(
-        (place / each for place in places if place.is_dir() for each in names if (place / each).is_file()), None
-    )
-    return MaskFile(found) if found else _mask_beside(photo)
+def _is_searched(child: Path) -> bool:
+    """Names that start with . or @ are the thumbnail stores of desktops and network drives."""
+    if child.name[0] in ".@" or NOT_PHOTOS.fullmatch(child.name):
+        return False
+    return child.is_dir() and os.access(child, os.R_OK | os.X_OK) and not is_ours(child)
 
 
-def _mask_beside(photo: Path) -> MaskFile | None:
-    for name in f"{photo.name}.mask.png", f"{photo.stem}.mask.png", f"{photo.stem}_mask.png":
-        if photo.with_name(name).is_file():
-            return MaskFile(photo.with_name(name))
-    dynamic = photo.with_name(f"dynamic_mask_{photo.stem}.png")
-    return MaskFile(dynamic, "leave out") if dynamic.is_file() else None
+def _photo_folder(project: Path) -> Path:
+    folders = {child.name.casefold(): child for child in sorted(project.iterdir()) if child.is_dir()}
+    if len(files_in(project, is_image, deep=False)) >= FEWEST_VIEWS and "images" not in folders:
+        return project
+    candidates = (folders[name] for name in PHOTO_FOLDERS if name in folders)
+    return next((folder for folder in candidates if files_in(folder, is_image, deep=True)), project)
+
+
+def _media_in(folder: Path, *, deep: bool) -> tuple[Files, Files]:
+    pictures = files_in(folder, is_image, deep=deep)
+    masks = masks_among(pictures.values())
+    developed = {path.stem.casefold() for path in pictures.values() if path.suffix.lower() not in RAW_SUFFIXES}
+
+    def is_a_second_copy(path: Path) -> bool:
+        """Cameras save RAW and JPEG side by side, and people sort them into a folder each."""
+        return path.suffix.lower() in RAW_SUFFIXES and path.stem.casefold() in developed
+
+    photos = {name: path for name, path in pictures.items() if path not in masks and not is_a_second_copy(path)}
+    stills = {path.with_suffix("") for path in photos.values()}
+
+    def is_live(clip: Path) -> bool:
+        """Phones keep a moment of video beside a photo of the same name."""
+        is_paired = len(stills) >= FEWEST_VIEWS and clip.with_suffix("") in stills
+        return is_paired and (seconds_of(clip) or 0) < LONGEST_LIVE_PHOTO
+
+    clips = without_renders(files_in(folder, is_video, deep=deep))
+    return photos, {name: clip for name, clip in clips.items() if not is_live(clip)}

@@ -14,6 +14,7 @@ class Cause(Enum):
     UNREADABLE = "cannot be read", "Copy or export these again."
     TOO_LARGE = f"over {MOST_PIXELS // 10**6} megapixels", "Scale these down."
     COVER = "beside a video, and too few to be a capture", "Nothing is lost if these are only cover pictures."
+    ELSEWHERE = "apart from the other photos and clips", "If these belong to the capture, put them with the rest."
     COPY = "the same as another photo", "Nothing is lost."
     RENDER = "written by `geoid render`", "Keep renders in a folder of their own."
     MISSING = "named with the cameras but not found", "Put these back, or correct their names."

@@ -8,7 +8,7 @@ import numpy as np
 from geoid_core.errors import GeoidError
 from geoid_core.imaging import same_shape
 from geoid_core.io.photos import UNREADABLE, Photo, file_digest
-from geoid_core.processing.capture.layout import find_mask
+from geoid_core.processing.capture.mask_names import find_masks
 from geoid_core.runtime.progress import say
 
 JUDGED = 12
@@ -19,7 +19,7 @@ LARGEST_OBJECT = 0.6
 
 def with_found_masks(photos: Sequence[Photo], files: dict[str, Path]) -> list[Photo]:
     """`files` are the user's, by name. A photo that has a mask already keeps it."""
-    found = {photo.name: find_mask(files[photo.name], photo.name) for photo in photos if not photo.mask_file}
+    found = find_masks({photo.name: files[photo.name] for photo in photos if not photo.mask_file})
     masked = {photo.name: photo.with_mask(mask) for photo in photos if (mask := found.get(photo.name))}
     for photo in masked.values():
         _check(photo)

@@ -1,4 +1,4 @@
-"""Tells a 360° photo from an ordinary one. Frames of video have no metadata to say."""
+"""Tells a 360° photo from an ordinary one. Editors often drop the metadata that says."""
 
 import re
 from collections.abc import Sequence

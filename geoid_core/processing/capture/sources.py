@@ -1,6 +1,8 @@
 """What a capture's path points at: which photos, and the cameras and tracks that come with them."""
 
 import errno
+import operator
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from os.path import commonpath
@@ -13,15 +15,14 @@ from geoid_core.imaging import same_shape
 from geoid_core.io import colmap_model
 from geoid_core.io.json_files import Json
 from geoid_core.io.lenses import Posed
-from geoid_core.io.photos import UNREADABLE, MaskFile, Photo, locate_photo
-from geoid_core.io.renders import renders_in
+from geoid_core.io.photos import UNREADABLE, MaskFile, Photo, is_image, locate_photo
 from geoid_core.io.transforms_json import posed_frame, read_transforms, relative_path
 from geoid_core.maths.camera import Camera
 from geoid_core.processing.capture import video
 from geoid_core.processing.capture.benchmark_layouts import is_benchmark, merged_transforms
 from geoid_core.processing.capture.capture import Capture, check_count
 from geoid_core.processing.capture.developing import open_photo
-from geoid_core.processing.capture.layout import FEWEST_VIEWS, clips_in, image_files, photo_files, photo_folder
+from geoid_core.processing.capture.layout import FEWEST_VIEWS, Files, files_in, find_media, without_renders
 from geoid_core.processing.capture.left_out import Cause, LeftOut, leave_out
 from geoid_core.processing.capture.masks import with_found_masks
 from geoid_core.runtime.cache import Cache
@@ -32,10 +33,11 @@ def find_source(data: Path) -> Path:
     """`data` itself, or the video in a folder that has no other media."""
     if not data.exists():
         raise GeoidError(f"{data} does not exist.")
-    if data.is_file() or (data / "transforms.json").is_file() or photo_folder(data) != data:
+    if data.is_file() or (data / "transforms.json").is_file():
         return data
-    clips, stills = clips_in(data), image_files(data, deep=False).keys() - renders_in(data)
-    return clips[0] if len(clips) == 1 and not stills else data
+    photos, clips, elsewhere = find_media(data)
+    is_alone = len(clips) == 1 and not without_renders(photos) and not elsewhere
+    return clip if is_alone and (clip := next(iter(clips.values()))).parent == data else data
 
 
 def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
@@ -45,13 +47,13 @@ def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
             return _from_transforms(read_transforms(data), data, cache)
         if not video.is_video(data):
             raise GeoidError(f"{data} is neither a folder, a transforms.json nor a video.")
-        return _open_all(_frames_of([data], cache, video_frames), cache)
+        return _open_all(_frames_of({data.name: data}, cache, video_frames), cache)
     if (index := data / "transforms.json").is_file():
         return _from_transforms(read_transforms(index), index, cache)
     if is_benchmark(data):
         return _from_transforms(merged_transforms(data), index, cache)
 
-    files, clips = photo_files(data), clips_in(data) if photo_folder(data) == data else []
+    files, clips, elsewhere = find_media(data)
     files, left_out = _without_renders(files, may_be_all=not clips)
     if not files and not clips:
         raise GeoidError(f"There are no photos or videos in {data} or in its subfolders.")
@@ -59,6 +61,10 @@ def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
         return _from_colmap(model, files, left_out, cache)
     if data.absolute().name.startswith("images") and colmap_model.model_folders(data.absolute().parent):
         say("Estimating the cameras anew. To use the COLMAP model beside this folder, give the folder above.")
+    left_out += leave_out(elsewhere, Cause.ELSEWHERE)
+    readable = {name: clip for name, clip in clips.items() if video.seconds_of(clip) is not None}
+    if readable or len(files) >= FEWEST_VIEWS:  # or else the first clip's own fault is the thing to tell
+        clips, left_out = readable, left_out + leave_out(clips.keys() - readable.keys(), Cause.UNREADABLE)
     if clips:
         if len(files) < FEWEST_VIEWS:
             files, left_out = {}, left_out + leave_out(files, Cause.COVER)
@@ -66,12 +72,13 @@ def read_capture(data: Path, cache: Cache, video_frames: int) -> Capture:
     return _open_all(files, cache, left_out)
 
 
-def _frames_of(clips: list[Path], cache: Cache, count: int) -> dict[str, Path]:
-    key = [(clip.name, clip.stat().st_size, clip.stat().st_mtime_ns) for clip in clips], count
-    return image_files(cache.folder("video", key, lambda folder: video.extract_frames(clips, folder, count)), deep=True)
+def _frames_of(clips: Files, cache: Cache, count: int) -> Files:
+    key = [(name, clip.stat().st_size, clip.stat().st_mtime_ns) for name, clip in clips.items()], count
+    frames = cache.folder("video", key, lambda folder: video.extract_frames(clips, folder, count))
+    return files_in(frames, is_image, deep=True)
 
 
-def _from_colmap(model: Any, files: dict[str, Path], left_out: list[LeftOut], cache: Cache) -> Capture:
+def _from_colmap(model: Any, files: Files, left_out: list[LeftOut], cache: Cache) -> Capture:
     poses, tracks = colmap_model.read(model)
     names = _as_on_disk([relative_path(name).as_posix() for name in poses], files)
     absent = leave_out(set(names) - set(files), Cause.MISSING)
@@ -85,14 +92,25 @@ def _from_colmap(model: Any, files: dict[str, Path], left_out: list[LeftOut], ca
     return replace(opened, photos=photos).posed(list(map(_fitted, given, photos)), tracks, cache)
 
 
-def _as_on_disk(names: list[str], files: dict[str, Path]) -> list[str]:
-    """Photos may have been converted since the model was made, or it may name their folder too."""
+def _as_on_disk(names: list[str], files: Files) -> list[str]:
+    """Photos may have been converted since the model was made, and either side may name more of their folders."""
 
-    def bare(name: str) -> str:
-        return str(PurePosixPath(name).with_suffix("")).removeprefix("images/").casefold()
+    def backwards(name: str) -> tuple[str, ...]:
+        return PurePosixPath(name.casefold()).with_suffix("").parts[::-1]
 
-    unclaimed = {bare(name): name for name in sorted(files.keys() - set(names), reverse=True)}
-    return [name if name in files else unclaimed.pop(bare(name), name) for name in names]
+    unclaimed = defaultdict(list)
+    for name in sorted(files.keys() - set(names)):
+        unclaimed[backwards(name)[0]].append(name)
+
+    def claim(name: str) -> str:
+        namesakes = unclaimed[backwards(name)[0]]
+        for each in namesakes:
+            if all(map(operator.eq, backwards(name), backwards(each))):
+                namesakes.remove(each)
+                return each
+        return name
+
+    return [name if name in files else claim(name) for name in names]
 
 
 def _from_transforms(transforms: Json, path: Path, cache: Cache) -> Capture:
@@ -121,16 +139,13 @@ def _from_transforms(transforms: Json, path: Path, cache: Cache) -> Capture:
     return replace(opened, photos=photos, splits=splits).posed(poses, None, cache)
 
 
-def _without_renders(files: dict[str, Path], *, may_be_all: bool) -> tuple[dict[str, Path], list[LeftOut]]:
+def _without_renders(files: Files, *, may_be_all: bool) -> tuple[Files, list[LeftOut]]:
     """A folder of nothing but renders is taken as it is meant."""
-    rendered = {folder: renders_in(folder) for folder in {path.parent for path in files.values()}}
-    photos = {name: path for name, path in files.items() if path.name not in rendered[path.parent]}
+    photos = without_renders(files)
     return (photos, leave_out(files.keys() - photos.keys(), Cause.RENDER)) if photos or not may_be_all else (files, [])
 
 
-def _open_all(
-    files: dict[str, Path], cache: Cache, left_out: Sequence[LeftOut] = (), masks: dict[str, Path] | None = None
-) -> Capture:
+def _open_all(files: Files, cache: Cache, left_out: Sequence[LeftOut] = (), masks: Files | None = None) -> Capture:
     """`masks` are those that a transforms.json names."""
     check_count(len(files))
     photos: dict[str, Photo] = {}

@@ -1,13 +1,13 @@
 """Sharp, evenly spread frames from videos."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from geoid_core.errors import GeoidError
 from geoid_core.io.to_sdr import srgb_image
@@ -20,18 +20,30 @@ SUFFIXES = {
 }  # fmt: skip
 DOLBY_VISION_ONLY = 15
 """The matrix of profile 5, whose colours need Dolby's own decoder. Phones record profile 8, which is HLG."""
+EQUIRECTANGULAR = 0
+"""In the first field of FFmpeg's AVSphericalMapping."""
+PANORAMA_XMP = b'<x GPano:ProjectionType="equirectangular"/>'
 
 
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
-def extract_frames(clips: Sequence[Path], folder: Path, target: int) -> None:
+def seconds_of(clip: Path) -> float | None:
+    """None if it cannot be read."""
+    try:
+        with _opened(clip) as container:
+            return (container.duration or 0) / 1e6
+    except GeoidError:
+        return None
+
+
+def extract_frames(clips: Mapping[str, Path], folder: Path, target: int) -> None:
     """Writes the sharpest frame of each of about `target` stretches in all. Several clips get a subfolder each."""
-    counts = list(map(_count_frames, clips))
-    for clip, count in zip(clips, counts, strict=True):
+    counts = list(map(_count_frames, clips.values()))
+    for (name, clip), count in zip(clips.items(), counts, strict=True):
         stretches = max(round(target * count / max(sum(counts), 1)), 1)
-        _extract(clip, folder / clip.name if len(clips) > 1 else folder, max(count, 1), stretches)
+        _extract(clip, folder / name if len(clips) > 1 else folder, max(count, 1), stretches)
 
 
 def _extract(clip: Path, folder: Path, count: int, stretches: int) -> None:
@@ -44,7 +56,8 @@ def _extract(clip: Path, folder: Path, count: int, stretches: int) -> None:
             if frame.colorspace == DOLBY_VISION_ONLY:
                 raise GeoidError(f"{clip} is Dolby Vision with no HLG or HDR10 base. Export it as SDR first.")
             with atomic(folder / f"frame_{index:06}.jpg") as partial:
-                _as_shown(frame, float(stream.sample_aspect_ratio or 1)).save(partial, quality=97, subsampling=0)
+                image = _as_shown(frame, float(stream.sample_aspect_ratio or 1))
+                image.save(partial, quality=97, subsampling=0, xmp=PANORAMA_XMP if _is_a_panorama(frame) else None)
 
 
 @contextmanager
@@ -52,7 +65,7 @@ def _opened(clip: Path) -> Iterator[Any]:
     import av
 
     try:
-        with av.open(str(clip)) as container:
+        with av.open(str(clip), metadata_errors="ignore") as container:
             if not container.streams.video:
                 raise GeoidError(f"{clip} has no video stream.")
             yield container
@@ -75,7 +88,29 @@ def _as_shown(frame: Any, pixel_aspect: float) -> Image.Image:
         field = image.transform((image.width, image.height // 2), Image.Transform.AFFINE, (1, 0, 0, 0, 2, -0.5))
         image = field.resize(image.size, Image.Resampling.BICUBIC)
     size = round(image.width * max(pixel_aspect, 1)), round(image.height / min(pixel_aspect, 1))
-    return image.resize(size, Image.Resampling.LANCZOS).rotate(frame.rotation, expand=True)
+    if _is_a_panorama(frame):  # which is often stored as 16:9
+        size = image.width, image.width // 2
+    image = image.resize(size, Image.Resampling.LANCZOS)
+    return image if (matrix := _side_data(frame, "DISPLAYMATRIX")) is None else _turned(image, matrix.reshape(3, 3))
+
+
+def _turned(image: Image.Image, display_matrix: np.ndarray) -> Image.Image:
+    """The matrix takes a row of x and y to where it is shown. A selfie's mirrors it too."""
+    if abs(display_matrix[0, 1]) > abs(display_matrix[0, 0]):
+        image, display_matrix = image.transpose(Image.Transpose.TRANSPOSE), display_matrix[[1, 0]]
+    if display_matrix[0, 0] < 0:
+        image = ImageOps.mirror(image)
+    return ImageOps.flip(image) if display_matrix[1, 1] < 0 else image
+
+
+def _is_a_panorama(frame: Any) -> bool:
+    mapping = _side_data(frame, "SPHERICAL")
+    return mapping is not None and mapping[0] == EQUIRECTANGULAR
+
+
+def _side_data(frame: Any, kind: str) -> np.ndarray | None:
+    data = frame.side_data.get(kind)
+    return None if data is None else np.frombuffer(bytes(data), np.int32)
 
 
 def _sharpness(frame: Any) -> float:

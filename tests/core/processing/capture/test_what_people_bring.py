@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+import OpenEXR
 import pillow_heif
 import pytest
 import tifffile
@@ -19,6 +20,7 @@ from geoid_core.io.transforms_json import camera_entries
 from geoid_core.maths.colour import SRGB_FROM_XYZ, srgb_to_linear
 from geoid_core.processing.capture import developing
 from geoid_core.processing.capture.left_out import Cause
+from geoid_core.processing.capture.panoramas import panoramic_sizes
 from geoid_core.processing.capture.sources import read_capture
 from geoid_core.runtime.cache import Cache
 from tests.core.processing.capture.test_lenses import write_text_model
@@ -53,11 +55,13 @@ def as_hdr(photo, transfer):
     return np.ascontiguousarray((codes * 65535).round(), np.uint16)
 
 
-def write_video(path, images, **settings):
+def write_video(path, images, display=None, **settings):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(
             "libx264", 10, options={"crf": "8"}, width=images[0].width, height=images[0].height
         )
+        if display:
+            stream.set_display_rotation(*display)
         for name, value in settings.items():
             setattr(stream.codec_context, name, value)
         for image in images:
@@ -86,6 +90,46 @@ def test_anamorphic_video_gets_square_pixels(folder, shots, read):
     assert likeness(read(folder), shots[:3]) > 27
 
 
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_video_is_turned_and_mirrored_as_players_show_it(folder, shots, read, degrees, is_mirrored):
+    shown = (to_pil(shot.photo.flip(2) if is_mirrored else shot.photo) for shot in shots[:3])
+    write_video(folder / "a.mp4", [image.rotate(-degrees, expand=True) for image in shown], (degrees, is_mirrored))
+    assert likeness(read(folder), shots[:3]) > 28
+
+
+def test_video_that_says_it_is_a_panorama_is_one_in_any_shape(folder, shots, read):
+    write_video(clip := folder / "a.mp4", [to_pil(shot.photo) for shot in shots[:3]])
+    tags = {"Spherical": "true", "Stitched": "true", "StitchingSoftware": "a", "ProjectionType": "equirectangular"}
+    xml = "".join(f"<GSpherical:{tag}>{value}</GSpherical:{tag}>" for tag, value in tags.items())
+    content = b"uuid" + bytes.fromhex("ffcc8263f8554a938814587a02521fdd") + xml.encode()  # Spherical Video V1
+    box, data = (4 + len(content)).to_bytes(4, "big") + content, bytearray(clip.read_bytes())
+    for parent in (b"moov", b"trak"):
+        start = data.rindex(parent) - 4
+        size = int.from_bytes(data[start : start + 4], "big")
+        data[start : start + 4] = (size + len(box)).to_bytes(4, "big")
+    clip.write_bytes(data[: start + size] + box + data[start + size :])
+    assert panoramic_sizes(read(folder).photos) == {(240, 120)}
+
+
+def test_a_cards_clips_are_found_and_a_broken_one_is_named(folder, shots, read):
+    (card := folder / "DCIM/100GOPRO").mkdir(parents=True)
+    for name, part in (("a.MP4", shots[:2]), ("b.MP4", shots[2:4])):
+        write_video(card / name, [to_pil(shot.photo) for shot in part])
+    (card / "c.MP4").write_bytes((card / "a.MP4").read_bytes()[:2000])
+    capture = read(folder)
+    assert likeness(capture, shots[:4]) > 28 and capture.left_out == [(Cause.UNREADABLE, ["DCIM/100GOPRO/c.MP4"])]
+
+
+def test_a_long_clip_is_no_live_photo_and_what_lies_apart_is_named(folder, shots, read):
+    (folder / "more").mkdir()
+    for name, shot in zip(("a", "b", "c", "more/d"), shots, strict=False):
+        to_pil(shot.photo).save(folder / f"{name}.jpg")
+    write_video(folder / "a.mp4", [to_pil(shot.photo) for shot in shots[4:] for _ in range(12)])
+    capture = read(folder)
+    assert len(capture.photos) == 7 and capture.left_out == [(Cause.ELSEWHERE, ["more/d.jpg"])]
+
+
 def test_a_trimmed_clips_hidden_frames_are_not_counted(folder, shots, read):
     write_video(folder.parent / "whole.mp4", [to_pil(shot.photo) for shot in shots])
     with av.open(str(folder.parent / "whole.mp4")) as whole, av.open(str(folder / "cut.mp4"), "w") as cut:
@@ -111,7 +155,14 @@ def test_clips_are_one_capture_with_the_stills_beside_them(folder, shots, read, 
 
 @pytest.mark.parametrize(
     "name",
-    ["masks/{}.png.png", "masks/{}.png", "images/{}.png.mask.png", "images/{}_mask.png", "images/dynamic_mask_{}.png"],
+    [
+        "masks/{}.png.png",
+        "masks/{}.TIF",
+        "masks/{}.png.mask.png",
+        "images/{}.png.mask.png",
+        "images/{}_mask.bmp",
+        "images/dynamic_mask_{}.png",
+    ],
 )
 @pytest.mark.parametrize("has_cameras", [False, True])
 def test_masks_are_found_and_are_not_photos(capture, shots, read, name, has_cameras):
@@ -127,10 +178,11 @@ def test_masks_are_found_and_are_not_photos(capture, shots, read, name, has_came
     assert not any(photo.transparent for photo in photos)
 
 
-def test_a_turntables_masks_leave_nothing_round_the_object(capture, shots, read):
-    (capture / "masks").mkdir()
+@pytest.mark.parametrize(("dark", "bright"), [(0, 255), (0, 1), (2, 250)])
+def test_a_turntables_masks_leave_nothing_round_the_object(capture, shots, read, dark, bright):
+    (capture / "Masks").mkdir()
     for index, shot in enumerate(shots):
-        to_pil(shot.ball[None].float()).save(capture / f"masks/{index:02}.png")
+        to_pil(torch.where(shot.ball[None], bright, dark) / 255).save(capture / f"Masks/{index:02}.png")
     photo = min(read(capture).photos, key=lambda photo: photo.name)
     assert np.array_equal(np.array(photo.alpha()) > 0, shots[0].ball) and not photo.pixels()[:, ~shots[0].ball].any()
 
@@ -155,6 +207,13 @@ def test_benchmark_folders_keep_their_splits(folder, shots, read, layout):
     assert torch.allclose(held.to_vector(), shots[5].camera.to_vector(), atol=1e-5)
 
 
+def test_cameras_fit_photos_of_which_only_shrunken_copies_are_left(capture, shots, read):
+    for photo in (capture / "images").rename(capture / "images_2").iterdir():
+        Image.open(photo).reduce(2).save(photo)
+    found = read(capture)
+    assert len(found.photos) == 8 and found.cameras[0].fx == pytest.approx(shots[0].camera.fx / 2)
+
+
 def test_a_cameras_subfolders_and_raw_beside_jpeg(folder, shots, read):
     for index, shot in enumerate(shots[:4]):
         (place := folder / f"DCIM/10{index // 2}CANON").mkdir(parents=True, exist_ok=True)
@@ -164,7 +223,8 @@ def test_a_cameras_subfolders_and_raw_beside_jpeg(folder, shots, read):
     assert len(capture.photos) == 4 and not capture.left_out
 
 
-def test_a_text_model_as_people_leave_it(folder, shots, read):
+@pytest.mark.parametrize("photos", ["images_4", "Images", "input"])
+def test_a_text_model_as_people_leave_it(folder, shots, read, photos):
     camera = shots[0].camera.resized((960, 720))
     write_text_model(
         folder, Lens("PINHOLE", camera.size, (camera.fx, camera.fy, 480, 360)), [shot.camera for shot in shots[:4]]
@@ -172,9 +232,9 @@ def test_a_text_model_as_people_leave_it(folder, shots, read):
     images = folder / "sparse/images.txt"
     images.write_text(images.read_text().replace(" 1 0", " 1 IMG (1) 0").replace(".png\n\n", ".JPG\r\n5 5 1\r\n"))
     (folder / "sparse/points3D.txt").write_text("1 0 0 0 9 9 9 0.5 1 0 2 0 3 0 4 0 5 0\n")  # image 5 was deleted
-    (folder / "images_4").mkdir()
+    (folder / photos).mkdir()
     for index in range(4):
-        to_pil(shots[index].photo).save(folder / f"images_4/IMG (1) {index:02}.png")
+        to_pil(shots[index].photo).save(folder / f"{photos}/IMG (1) {index:02}.png")
     capture = read(folder)
     assert len(capture.photos) == 4
     for photo, camera in zip(capture.photos, capture.cameras, strict=True):
@@ -192,6 +252,33 @@ def write_pq_heif(path, photo):
     colours = {"color_primaries": 9, "transfer_characteristics": PQ, "matrix_coefficients": 9, "full_range_flag": 1}
     pixels = as_hdr(photo, PQ)
     pillow_heif.from_bytes("RGB;16", (240, 180), pixels.tobytes()).save(path, quality=95, chroma=444, **colours)
+
+
+def write_pq_avif(path, photo):
+    frame = av.VideoFrame.from_ndarray(as_hdr(photo, PQ), "rgb48le")
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libsvtav1", options={"crf": "2"}, width=240, height=180, pix_fmt="yuv420p10le")
+        stream.codec_context.color_trc, stream.codec_context.color_primaries, stream.codec_context.colorspace = PQ, 9, 9
+        container.mux(
+            stream.encode(frame.reformat(format=stream.pix_fmt, dst_colorspace="BT2020", dst_color_range="MPEG"))
+        )
+        container.mux(stream.encode())
+
+
+def test_an_hdr_avif_is_not_taken_as_srgb(folder, shots, read):
+    for index, shot in enumerate(shots[:3]):
+        write_pq_avif(folder / f"{index}.avif", shot.photo)
+    assert likeness(read(folder), shots[:3]) > 27
+
+
+def test_an_exr_that_stores_only_a_box_keeps_its_frame(folder, shots, read):
+    for index, shot in enumerate(shots[:3]):
+        box = srgb_to_linear(shot.photo)[:, 20:150, 30:200].numpy().copy()
+        corners = np.array([[0, 0], [239, 179], [30, 20], [199, 149]], np.int32)
+        header = {"type": OpenEXR.scanlineimage, "displayWindow": (*corners[:2],), "dataWindow": (*corners[2:],)}
+        channels = dict(zip(("rgba.red", "rgba.green", "rgba.blue"), box, strict=True))
+        OpenEXR.File(header, channels).write(str(folder / f"{index}.exr"))
+    assert psnr(read(folder).photos[0].pixels()[:, 20:150, 30:200], shots[0].photo[:, 20:150, 30:200]) > 35
 
 
 @pytest.mark.parametrize(

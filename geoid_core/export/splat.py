@@ -20,7 +20,7 @@ from geoid_core.splat.rasterise import rasterise
 from geoid_core.stage import Stage
 
 FORMATS = {".ply": (write_splat_ply, Y_DOWN), ".spz": (write_spz, Y_UP), ".glb": (write_splat_glb, Y_UP)}
-BAKE_STEPS = 500
+BAKE_STEPS = 250
 
 
 def export_splat(
@@ -61,7 +61,8 @@ def bake(stage: Stage, look: Look, gaussians: Gaussians) -> Gaussians:
     colours.register_hook(lambda gradient: gradient * is_free)
     rest.register_hook(lambda gradient: gradient * is_free[..., None])
     baked = replace(gaussians, colours=colours, colour_rest=rest)
-    optimiser = torch.optim.Adam([{"params": [colours], "lr": 0.03}, {"params": [rest], "lr": 0.004}], eps=1e-12)
+    groups = [{"params": [colours], "lr": 0.06}, {"params": [rest], "lr": 0.015}]
+    optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99), eps=1e-12)
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.05 ** (1 / BAKE_STEPS))
     for step in track(range(BAKE_STEPS), "Baking"):
         view = view_for_step(step, len(cameras))

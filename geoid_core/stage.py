@@ -21,6 +21,7 @@ from geoid_core.maths.camera import Camera, through_lens
 from geoid_core.maths.colour import srgb_to_linear
 from geoid_core.maths.constants import constant
 from geoid_core.maths.cube import stitched
+from geoid_core.rendering.film import opacity_of
 from geoid_core.rendering.lamps import three_point
 from geoid_core.rendering.renderer import Picture, Renderer
 from geoid_core.runtime.devices import own_device
@@ -103,13 +104,21 @@ class Stage:
     def _expose(self, camera: Camera, look: Look, channel: Channel | None, linear: bool) -> Planes:
         """Shading is no mean of the blended surfaces' own, so a relit picture is shaded finer than its pixels."""
         if channel:
-            parts = (self.draw_channel(camera, look, channel, rows) for rows in strips(camera.size))
-            image = torch.cat(list(parts), 1)
-            return srgb_to_linear(image) if linear and channel == "albedo" else image
+            return torch.cat([self._channel(camera, look, channel, rows, linear) for rows in strips(camera.size)], 1)
         factor = SUPERSAMPLING if look.light.env_map and math.prod(camera.size) <= SMOOTHED_PIXELS else 1
         fine = camera.resized((factor * camera.width, factor * camera.height))
         image = torch.cat([picture.rgb for picture in self.renderer.strips(fine, look, is_linear=linear)], 1)
         return F.avg_pool2d(image, factor)
+
+    def _channel(self, camera: Camera, look: Look, name: Channel, rows: slice, linear: bool) -> Planes:
+        """It has the outline of the finished picture where that shows one."""
+        image, is_transparent = self.draw_channel(camera, look, name, rows), look.light.backdrop == "transparent"
+        if linear and name == "albedo":
+            image = srgb_to_linear(image)
+        if not (is_transparent or look.isolates):
+            return image
+        alpha = opacity_of(draw(self.editor.shown(look), camera, rows=rows).coverage)
+        return torch.cat([image * alpha, alpha]) if is_transparent else image * alpha
 
     @torch.no_grad()
     def render(self, camera: Camera, look: Look = Look()) -> Picture:

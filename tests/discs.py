@@ -39,9 +39,7 @@ FLOOR = sheet([0, 0, 0], [1, 0, 0], [0, 1, 0])
 
 def stage_of(*parts, height=0.55):
     """Seen from twelve cameras about one unit from the origin."""
-    gaussians = parts[0]
-    for part in parts[1:]:
-        gaussians = gaussians.joined(part)
+    gaussians = Gaussians(*map(torch.cat, zip(*(part.tensors().values() for part in parts), strict=True)))
     angles = np.radians(np.arange(12) * 30 + 7)
     cameras = [look_at([0.85 * np.cos(a), 0.85 * np.sin(a), height], (0, 0, 0.1)) for a in angles]
     frame = ModelFrame(np.eye(4))

@@ -13,6 +13,7 @@ from geoid_core.editing.selection import Selector
 from geoid_core.editing.steps import Selection
 from geoid_core.runtime.latest import Latest
 from geoid_core.runtime.progress import warn
+from geoid_core.scene.ground import Ground
 from geoid_core.scene.scene import Scene
 from geoid_core.scene.survey import Survey
 from geoid_core.splat.gaussians import Gaussians
@@ -57,6 +58,13 @@ class Editor:
             if edit.casts_shadow is not None:
                 casts = casts.masked_fill(self.select(edit.selection), edit.casts_shadow)
         return casts
+
+    def ground(self, look: Look) -> Ground | None:
+        """The scene's. It gives way under an isolated object that has been turned or lowered through it."""
+        ground, means = self.survey.ground, self.subject(look).means
+        if ground and look.isolates and len(means) and any(edit.move for edit in look.active_edits):
+            return ground._replace(level=ground.level.minimum(Ground.under(means, ground.normal).level))
+        return ground
 
     def flags(self, selection: Selection, look: Look) -> Float[Tensor, "shown 1"]:
         """1 for each shown Gaussian that the selection takes, and 0 for the rest."""

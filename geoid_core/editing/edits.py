@@ -36,7 +36,7 @@ class Edited:
 def apply_edits(survey: Survey, edits: Sequence[Edit], select: Callable[[Selection], Chosen]) -> Edited:
     trained = survey.scene.gaussians
     source = torch.arange(len(trained), device=survey.scene.device)
-    is_repainted, is_gone, has_moved = torch.zeros(3, len(trained), dtype=torch.bool, device=source.device)
+    is_repainted, is_gone, has_left = torch.zeros(3, len(trained), dtype=torch.bool, device=source.device)
     if not edits:
         return Edited(trained, source, is_repainted)
     gaussians = trained.map(torch.clone)
@@ -48,22 +48,20 @@ def apply_edits(survey: Survey, edits: Sequence[Edit], select: Callable[[Selecti
             is_repainted |= chosen
         if edit.move and len(rows):
             _move(gaussians, rows, edit.move, survey.scene.frame)
-            has_moved |= chosen
+            has_left |= chosen
         if edit.remove:
             is_gone |= chosen
+            has_left |= chosen
         if edit.keep_only:
             is_gone |= ~chosen
     gaussians = _with_captured_colours_scaled(gaussians, trained)
 
-    edited = Edited(gaussians, source, is_repainted).where(~is_gone)
-    if (is_gone | has_moved).any() and not any(edit.keep_only for edit in edits) and survey.ground:
-        copied, shifts = patch_for(trained, is_gone | has_moved, survey.ground)
-        patch = replace(gaussians.where(copied), means=trained.means[copied] + shifts)
-        source, is_repainted = (
-            torch.cat([edited.source, copied]),
-            torch.cat([edited.is_repainted, is_repainted[copied]]),
-        )
-        return Edited(edited.gaussians.joined(patch), source, is_repainted)
+    edited = Edited(gaussians, source, is_repainted)
+    if not (has_left.any() and survey.ground):
+        return edited.where(~is_gone)
+    copied, shifts, replaced = patch_for(trained, has_left, ~(has_left | is_gone), survey.ground)
+    edited = edited.where(torch.cat([source[~(is_gone | replaced)], copied]))
+    edited.gaussians.means[len(edited.source) - len(copied) :] += shifts
     return edited
 
 

@@ -1,5 +1,7 @@
 """No photo saw the floor under an object. When the object goes, the hole is closed with floor from nearby."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
@@ -18,32 +20,50 @@ WHOLE = 0.9
 """Floor of less coverage has a hole."""
 OVERLAP, COMPARED = 2, 12
 """In the plan's pixels: how far a patch reaches over the floor, and how much floor around it should match."""
+STUMP, TOUCHING = 3 * THICKNESS, 5 * THICKNESS
+"""Heights. Where a thing comes within the second of the floor, all below the first has taken on its colour."""
+STAIN = 3
+"""How far round it, in the plan's pixels."""
+
+Flags = Bool[Tensor, "splats"]
 
 
-def patch_for(
-    gaussians: Gaussians, has_left: Bool[Tensor, "splats"], ground: Ground
-) -> tuple[Int[Tensor, "copies"], Float[Tensor, "copies 3"]]:
-    """Which Gaussians to copy, and how far to shift each."""
-    lies_low = ground.height_of(gaussians.means).abs() < 2 * THICKNESS
-    is_floor = lies_low & ((z_axis(gaussians.quats) @ ground.normal).abs() > 0.5) & ~has_left
-    camera = _from_above(ground)
+class Patch(NamedTuple):
+    copied: Int[Tensor, "copies"]
+    shifts: Float[Tensor, "copies 3"]
+    replaced: Flags
+    """The stumps and the stained floor that the copies stand in for."""
+
+
+def patch_for(gaussians: Gaussians, has_left: Flags, stays: Flags, ground: Ground) -> Patch:
+    camera, heights = _from_above(ground), ground.height_of(gaussians.means)
+    columns, rows = (camera.project(gaussians.means)[0] * SIDE).long().cpu().numpy().T
+
+    def lies_in(region: np.ndarray, shift: tuple[int, int] = (0, 0)) -> Flags:
+        inside = region[(rows + shift[1]).clip(0, SIDE - 1), (columns + shift[0]).clip(0, SIDE - 1)]
+        return torch.from_numpy(inside).to(heights.device)
+
+    def footprint_of(chosen: Flags, margin: int) -> np.ndarray:
+        covered = draw(gaussians.where(chosen), camera).coverage[0].cpu().numpy() > 0.3
+        return ndimage.binary_fill_holes(ndimage.binary_dilation(covered, iterations=margin))
+
+    is_stump = stays & (heights.abs() < STUMP) & lies_in(footprint_of(has_left & (heights < TOUCHING), STAIN))
+    lies_flat = (z_axis(gaussians.quats) @ ground.normal).abs() > 0.5
+    is_floor = stays & (heights.abs() < 2 * THICKNESS) & lies_flat & ~is_stump
     plan = draw(gaussians.where(is_floor), camera)
     albedo = plan.materials.albedo.permute(1, 2, 0).contiguous().cpu().numpy()
     is_whole = plan.coverage[0].cpu().numpy() > WHOLE
-    footprints = ndimage.binary_fill_holes(draw(gaussians.where(has_left), camera).coverage[0].cpu().numpy() > 0.3)
-    holes = ndimage.binary_dilation(footprints, iterations=COMPARED // 2) & ~is_whole
+    holes = footprint_of(has_left, COMPARED // 2) & ~is_whole
     labels, count = ndimage.label(ndimage.binary_dilation(holes, iterations=OVERLAP))
 
-    floor = is_floor.nonzero()[:, 0]
-    columns, rows = (camera.project(gaussians.means[floor])[0] * SIDE).long().cpu().numpy().T
     pixel = camera.pose(gaussians.means).axes[:, :2] * (2 * REACH / SIDE)
-    copies, shifts = [floor[:0]], [gaussians.means[:0]]
+    copies, shifts, replaced = [is_floor.nonzero()[:0, 0]], [gaussians.means[:0]], torch.zeros_like(is_stump)
     for hole in (labels == label for label in range(1, count + 1)):
         if (shift := _best_shift(albedo, is_whole, hole)) is not None:
-            lands_in_it = hole[(rows + shift[1]).clip(0, SIDE - 1), (columns + shift[0]).clip(0, SIDE - 1)]
-            copies.append(floor[torch.from_numpy(lands_in_it)])
+            copies.append((is_floor & lies_in(hole, shift)).nonzero()[:, 0])
             shifts.append((pixel @ pixel.new_tensor(shift)).expand(len(copies[-1]), 3))
-    return torch.cat(copies), torch.cat(shifts)
+            replaced |= is_stump & lies_in(hole)
+    return Patch(torch.cat(copies), torch.cat(shifts), replaced)
 
 
 def _from_above(ground: Ground) -> Camera:

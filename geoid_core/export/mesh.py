@@ -45,7 +45,7 @@ def export_mesh(
 ) -> int:
     """Writes a GLB with the look's materials, and returns the number of faces.
 
-    `crop` is the lowest and then the highest corner of a box, in the file's frame.
+    `crop` is the lowest and then the highest corner of a box, in the frame that the file would have without it.
     """
     path = check_destination(path, ".glb", overwrite=overwrite)
     if not (100 <= faces <= 2_000_000 and 64 <= texture_size <= 4096):
@@ -62,7 +62,7 @@ def export_mesh(
 
     cameras = covering_cameras(gaussians, stage.cameras)
     if look.isolates:
-        mesh = carve_solid(stage.scene, wanted, cameras, stage.editor.survey.ground)
+        mesh = carve_solid(stage.scene, wanted, cameras, stage.editor.ground(look))
         mesh = drop_small_components(mesh, int(SMALLEST_PIECE * len(mesh.triangles)))
         cameras = [framing(camera, wanted.means, texture_size // 2) for camera in cameras]
     else:
@@ -76,8 +76,7 @@ def export_mesh(
 
     say("Simplifying and unwrapping.")
     unwrapped = unwrap(simplified(mesh, faces, is_closed=look.isolates), texture_size)
-    if crop is None:  # the size and the origin are the mesh's own, exactly
-        moved = export_from_model(stage, look, frame, Y_UP, unwrapped.positions)
+    moved = export_from_model(stage, look, frame, Y_UP, unwrapped.positions)  # so that its size and origin are exact
     _write(path, unwrapped, bake_textures(stage, look, unwrapped, cameras, texture_size), moved)
     return len(unwrapped.triangles)
 

@@ -128,15 +128,15 @@ class Renderer:
 
     def _backdrop(self, camera: Camera, rows: slice, gbuffer: GBuffer, look: Look, film: Film) -> Rgb:
         choice, env_map = look.light.backdrop, look.light.env_map
+        shows_the_map = env_map not in (None, ESTIMATED) and choice == "environment"
+        plain = PLAIN_BACKDROPS.get(choice) if env_map or look.isolates else None
         if look.crop:
-            plain: Colour | None = look.crop.background
-        elif env_map is None:  # the captured sky is only what the room left uncovered, so it suits no lone object
-            plain = PLAIN_BACKDROPS.get(choice, PLAIN_BACKDROPS["white"]) if look.isolates else None
-        else:
-            plain = PLAIN_BACKDROPS.get(choice)
+            plain = plain or look.crop.background
+        elif look.isolates and not shows_the_map:  # the captured sky is only what the room left uncovered
+            plain = plain or PLAIN_BACKDROPS["white"]
         if plain:
             return film.copy(constant(plain, gbuffer.coverage)[:, None, None])
-        if env_map not in (None, ESTIMATED) and choice == "environment":
+        if shows_the_map:
             return film.develop(self.lights.light(look.light).backdrop(gbuffer.rays))
         sky = self._scene.backdrop_seen_by(camera)
         if env_map is None:

@@ -1,7 +1,5 @@
 """How light moves through the scene as a look leaves it. Each costly step is redone only when its inputs change."""
 
-import torch
-
 from geoid_core.editing.editor import Editor, shape_of
 from geoid_core.editing.look import Look
 from geoid_core.rendering.catcher import ShadowCatcher
@@ -40,8 +38,7 @@ class Transport:
 
     def ground(self, look: Look) -> Ground:
         """The one that was found. Where there is none, or the user has set another up, a plane under what is shown."""
-        if look.light.up is None and (found := self._editor.survey.ground):
+        if look.light.up is None and (found := self._editor.ground(look)):
             return found
         means = self._editor.subject(look).means
-        up = means.new_tensor(self._lights.upright_from_model(look.light)[2])
-        return Ground(up, torch.kthvalue(means @ up, len(means) // 200 + 1).values)
+        return Ground.under(means, means.new_tensor(self._lights.upright_from_model(look.light)[2]))

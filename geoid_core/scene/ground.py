@@ -23,6 +23,11 @@ class Ground(NamedTuple):
     normal: Float[Tensor, "3"]
     level: Float[Tensor, ""]
 
+    @staticmethod
+    def under(points: Float[Tensor, "points 3"], normal: Float[Tensor, "3"]) -> "Ground":
+        """All but a few strays."""
+        return Ground(normal, torch.kthvalue(points @ normal, len(points) // 200 + 1).values)
+
     def height_of(self, points: Float[Tensor, "*points 3"]) -> Float[Tensor, "*points"]:
         return points @ self.normal - self.level
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from scipy.spatial.transform import Rotation
@@ -53,10 +52,6 @@ class Gaussians:
 
     def where(self, keep: Bool[Tensor, "splats"] | Int[Tensor, "kept"]) -> "Gaussians":
         return self.map(lambda tensor: tensor[keep])
-
-    def joined(self, others: "Gaussians") -> "Gaussians":
-        theirs = others.tensors()
-        return Gaussians(**{name: torch.cat([ours, theirs[name]]) for name, ours in self.tensors().items()})
 
     @property
     def areas(self) -> Float[Tensor, "splats"]:

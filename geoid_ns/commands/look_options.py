@@ -57,7 +57,7 @@ class SceneOptions:
 @dataclass(kw_only=True)
 class LightOptions(SceneOptions):
     env_map: Unset[str] = None
-    """A panorama's file; studio, sun or overcast; estimated; none, for darkness; or saved, for the viewer's light."""
+    """A panorama's file; studio, sun or overcast; estimated; captured; none, for darkness; or saved, the viewer's."""
     lamps: Literal["saved", "none", "three-point"] = "saved"
     """Those of the edits file, none, or a key, a fill and a rim lamp that follow the camera."""
     exposure: Unset[float] = None
@@ -99,13 +99,15 @@ class LightOptions(SceneOptions):
     def _chosen_light(self, stage: "Stage", captured: Lighting) -> Lighting:
         """Lamps are edits like any other. They were set up in the saved light, so they bring it along."""
         saved = Lighting() if self.no_edits and self.env_map != "saved" else self._saved_look(stage).light
-        if self.lamps != "saved":
+        if self.lamps != "saved" or self.no_edits:
             saved = saved.but(lamps=())
+        if self.env_map == "captured":
+            return captured.but(lamps=saved.lamps)
         if self.env_map not in (None, "saved"):
             return Look(light=captured).lit(env_map=self.env_map, lamps=saved.lamps).seen_from(Path.cwd()).light
         if self.env_map is None and not saved.but(env_map=None).is_new:
-            if saved.env_map and not self.edits:
-                say("Using the captured light. Add --env-map saved for the one that was set in the viewer.")
+            if saved.env_map:
+                say(f"Using the captured light. Add --env-map saved for the one in {self.edits or 'the viewer'}.")
             return captured
         if self.env_map is None:
             say("Using the saved lamps and their light. Add --lamps none for the captured light.")

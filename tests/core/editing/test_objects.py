@@ -12,6 +12,7 @@ from geoid_core.editing.picking import visible_in
 from geoid_core.fitting.densify import Densifier
 from geoid_core.imaging import box_max
 from geoid_core.objects import segmenter
+from tests import discs
 from tests.synthetic import BALL, look_at, psnr, shoot
 
 FRONT, BACK, ABOVE = look_at([0.6, -2.7, 1.5]), look_at([1.4, 2.4, 1.6]), look_at([0.5, -1.5, 3.2])
@@ -116,3 +117,15 @@ def test_renaming_and_deleting_can_be_undone(tmp_path):
     assert [edit.name for edit in history.look.edits] == ["Polish", ""]
     history.undo()
     assert history.look.edits == (first, second)
+
+
+@pytest.mark.parametrize("keeps_the_rest", [False, True])
+def test_a_removed_object_leaves_no_stump_on_the_floor(keeps_the_rest):
+    stump = discs.sheet([0, 0, 0.004], [0.05, 0, 0], [0, 0.05, 0])
+    stump.materials[:, :3] = 0.1
+    floor = discs.FLOOR.where(discs.FLOOR.means[:, :2].abs().amax(1) > 0.05)
+    stage = discs.stage_of(floor, stump, discs.ball([0, 0, 0.11], 0.1))
+    look = geoid.Look().edited(geoid.InBox(low=(-0.2, -0.2, 0.007), high=(0.2, 0.2, 0.3)), remove=True)
+    if keeps_the_rest:
+        look = look.edited(geoid.InBox(low=(-9, -9, -9), high=(9, 9, 9)), keep_only=True)
+    assert stage.photograph(look_at([0, -0.1, 0.8], (0, 0, 0)), look, "albedo").min() > 0.65

@@ -123,3 +123,20 @@ def test_an_spz_decodes_to_the_same_splats(stage, tmp_path):
         np.insert(three, index, (1 - three @ three) ** 0.5) for three, index in zip(small, packed >> 30, strict=True)
     ]
     assert np.abs((quats * exact["ROTATION"]).sum(1)).min() > 0.9999
+
+
+def test_an_object_lowered_through_the_floor_is_exported_whole_and_a_crop_keeps_its_size(ball, tmp_path):
+    look = geoid.Look(placement=geoid.Placement(height=2)).subject_only()
+    lowered = look.edited(geoid.Subject(), move=geoid.Move(by=(0, 0, -0.1)))
+    geoid.export_mesh(ball, lowered, tmp_path / "a.glb", faces=1000, texture_size=64, crop=(-9, -9, -9, 9, 9, 9))
+    low, high = trimesh.load(tmp_path / "a.glb", force="mesh").bounds
+    assert (low[1], high[1]) == pytest.approx((0, 2), abs=1e-3) and high[0] == pytest.approx(1, abs=0.1)
+
+
+def test_an_isolated_object_never_shows_the_captured_sky_and_its_channels_have_alpha(ball):
+    camera, look = ball.viewpoints[0], geoid.Look().subject_only()
+    assert ball.photograph(camera, look.lit(env_map="studio", backdrop="captured"))[:, 0].min() == 1
+    clear = look.lit(backdrop="transparent")
+    albedo, alpha = ball.photograph(camera, clear, "albedo").cpu().split(3)
+    assert torch.allclose(alpha[0], ball.photograph(camera, clear)[3].cpu(), atol=0.01)
+    assert albedo[:, alpha[0] > 0].numpy() == pytest.approx(discs.MATERIAL[0], abs=0.01)

@@ -11,7 +11,7 @@ from geoid_core.fitting.views import SurfaceTargets, TrainingView
 from geoid_core.imaging import Rgb
 from geoid_core.maths.constants import constant
 from geoid_core.maths.rays import pinhole_rays
-from geoid_core.splat.gaussians import Gaussians
+from geoid_core.scene.scene import Scene
 from geoid_core.splat.gbuffer import SOLID, GBuffer, Geometry
 
 FAINT = 0.03
@@ -43,9 +43,11 @@ class Losses:
     """Against normals that change from pixel to pixel. It is absolute, so creases cost no more than curves."""
     sparsity: float = 0.004
     """What no picture needs fades and is pruned: floaters, and what is buried."""
+    even_backdrop: float = 1.0
+    """Where it barely shows through, it would turn into confetti to mend each photo, and show from new viewpoints."""
 
     def __call__(
-        self, gaussians: Gaussians, gbuffer: GBuffer, picture: Rgb, view: TrainingView, progress: float
+        self, scene: Scene, gbuffer: GBuffer, picture: Rgb, view: TrainingView, progress: float
     ) -> dict[str, Tensor]:
         # The surface is judged at the centres of the blocks for which the dataset has depth.
         block = view.surface.block if view.surface else 2
@@ -59,7 +61,8 @@ class Losses:
             **({} if view.sky is None else {"silhouette": self._silhouette(gbuffer, view)}),
             "flatness": self.flatness * min(progress / self.flatness_ramp, 1) * self._unevenness(geometry, rays),
             "bending": self.bending * self._bending(geometry),
-            "sparsity": self.sparsity * gaussians.opacity_logits.sigmoid().mean(),
+            "sparsity": self.sparsity * scene.gaussians.opacity_logits.sigmoid().mean(),
+            "backdrop": self.even_backdrop * self._speckle(scene.backdrop),
         }
 
     def _colour(self, picture: Rgb, view: TrainingView) -> Tensor:
@@ -106,6 +109,9 @@ class Losses:
             "normals": self.normals * ((turned + 0.01).sqrt() * (surface.confidence * has_normal)).mean(),
             "coverage": self.coverage * wrong_coverage.mean(),
         }
+
+    def _speckle(self, backdrop: Rgb) -> Tensor:
+        return backdrop.diff(dim=1).square().mean() + (backdrop - backdrop.roll(1, 2)).square().mean()
 
     def _bending(self, geometry: Geometry) -> Tensor:
         normals = geometry.normal / geometry.coverage.detach().clamp(min=SOLID)

@@ -116,7 +116,7 @@ class Trainer:
         picture = gbuffer.colour
         if not view.is_cut_out:
             picture = over_backdrop(gbuffer, scene.backdrop_seen_by(view.camera), view.camera)
-        return self._losses(scene.gaussians, gbuffer, picture * scene.gain_of(photo), view, self.progress)
+        return self._losses(scene, gbuffer, picture * scene.gain_of(photo), view, self.progress)
 
     @torch.no_grad()
     def end_step(self) -> None:

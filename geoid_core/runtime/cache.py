@@ -24,7 +24,7 @@ from geoid_core.runtime.progress import track
 T = TypeVar("T")
 Arrays = dict[str, Tensor]
 
-REVISION = 2
+REVISION = 3
 """Raise it when a stage computes something else from the same inputs. For a costly stage, change its key instead."""
 COSTLY = "costly-"
 """Starts the names of the stages that outlive a run with other settings: small results of hours of work."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from geoid_core.imaging import Mask, Plane, Rgb, Size, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
+from geoid_core.imaging import Mask, Plane, Rgb, box_mean, pixel_centres, resize, resize_nearest, sample, size_of
 from geoid_core.maths.camera import Camera
 from geoid_core.processing.geometry.depth import RawDepth
 
@@ -31,6 +31,8 @@ class SkyFinder:
     identical: float = 0.008
     """Differences of colour between two views."""
     least_correlation: float = 0.95
+    most_as_a_wall: float = 0.85
+    """A ramp of shading, or an edge along the camera's path, correlates at any distance, and so shows nothing."""
     least_texture: float = 0.015
     """The deviation of grey within a patch. Correlation on less is noise."""
     textured_share: float = 0.05
@@ -47,7 +49,7 @@ class SkyFinder:
     """A step in colour between pixels that parts two things."""
 
     def __call__(self, view: DepthView, others: Sequence[DepthView], solid: Mask) -> Mask:
-        size, votes = size_of(solid), self._votes(view, others, size_of(solid))
+        size, votes = size_of(solid), self._votes(view, others, solid)
         candidate = resize_nearest((votes.alike >= 1) & (votes.alike >= 0.4 * votes.looking), size) & ~solid
         opened = ndimage.binary_opening(np.pad(candidate.numpy(), 2, "edge"), iterations=2)[2:-2, 2:-2]
         regions, _ = ndimage.label(opened)
@@ -78,25 +80,33 @@ class SkyFinder:
         on_the_ground = np.bincount(regions.ravel(), np.isin(smooth, grounds).ravel()) / area
         return has_its_colour & (on_the_ground < 0.5)
 
-    def _votes(self, view: DepthView, others: Sequence[DepthView], size: Size) -> "Votes":
-        half = max(size[0] // 2, 1), max(size[1] // 2, 1)
+    def _votes(self, view: DepthView, others: Sequence[DepthView], solid: Mask) -> "Votes":
+        half = max(solid.shape[1] // 2, 1), max(solid.shape[0] // 2, 1)
         photo, rays = resize(view.photo, half), view.camera.rays(pixel_centres(half))
         grey = photo.mean(0)
         mean, square = box_mean(torch.stack([grey, grey**2]), 3)
         variance = (square - mean**2).clamp(min=0)
-        votes = Votes(*torch.zeros(4, *grey.shape))
-        for other in others:
-            only_turned = other.camera.seen_from(view.camera).world_from_camera.copy()
-            only_turned[:3, 3] = 0
-            uv, _, inside = replace(other.camera, world_from_camera=only_turned).project(rays)
-            seen = sample(resize(other.photo, half), uv)
+        wall = rays * view.raw.depth[solid].median() if solid.any() else None
+
+        def correlation_with(seen: Rgb) -> Plane:
             seen_grey = seen.mean(0)
             seen_mean, seen_square, product = box_mean(torch.stack([seen_grey, seen_grey**2, seen_grey * grey]), 3)
-            correlation = (product - mean * seen_mean) / (variance * (seen_square - seen_mean**2).abs() + 1e-8).sqrt()
+            return (product - mean * seen_mean) / (variance * (seen_square - seen_mean**2).abs() + 1e-8).sqrt()
+
+        votes = Votes(*torch.zeros(4, *grey.shape))
+        for other in others:
+            camera, their_photo = other.camera.seen_from(view.camera), resize(other.photo, half)
+            only_turned = camera.world_from_camera.copy()
+            only_turned[:3, 3] = 0
+            uv, _, inside = replace(camera, world_from_camera=only_turned).project(rays)
+            seen = sample(their_photo, uv)
+            matches = (correlation_with(seen) > self.least_correlation) & (variance > self.least_texture**2)
+            if wall is not None:
+                matches &= correlation_with(sample(their_photo, camera.project(wall)[0])) < self.most_as_a_wall
             votes.looking.add_(inside)
             votes.alike.add_(inside & (box_mean((seen - photo).abs().amax(0, True), 1)[0] < self.alike))
             votes.identical.add_(inside & (box_mean(seen - photo, 1).abs().amax(0) < self.identical))
-            votes.matching.add_(inside & (correlation > self.least_correlation) & (variance > self.least_texture**2))
+            votes.matching.add_(inside & matches)
         return votes
 
 

@@ -12,10 +12,10 @@ from geoid_core.maths.rotations import Similarity
 from geoid_core.maths.up import estimate_up
 from geoid_core.processing.geometry.cloud import dense_cloud
 from geoid_core.processing.geometry.depth import RawDepth
-from geoid_core.processing.geometry.sky import DepthView
+from geoid_core.processing.geometry.sky import DepthView, SkyFinder
 from geoid_core.processing.geometry.stereo import stereo_depth
 from geoid_core.processing.geometry.verify import verify
-from tests.synthetic import arc, shoot
+from tests.synthetic import arc, look_at, shoot
 
 
 @pytest.mark.parametrize("distortion", [(0, 0, 0, 0, 0), (-0.12, 0.02, 0.003, 0, 0)])
@@ -69,6 +69,17 @@ def test_a_plain_wall_is_not_sky_and_sky_reaches_right_up_to_the_outlines(shots,
     own, *others = map(witness, [shots[3], *shots[:3], *shots[4:]])
     found = verify(own, others).sky[shots[3].depth == 0].float().mean()
     assert found > 0.98 if is_sky else found < 0.02
+
+
+def test_a_wall_whose_shading_runs_along_the_cameras_path_is_not_sky():
+    rows = torch.arange(180.0)[:, None].expand(3, 180, 240)
+    depth = torch.full((180, 240), 3.0)
+    own, *others = (
+        DepthView(look_at([x, -3, 0], (x, 0, 0)), 0.4 + 0.1 * (rows / 6).sin(), RawDepth(depth, torch.ones_like(depth)))
+        for x in (0, -0.2, -0.1, 0.1, 0.2)
+    )
+    assert not SkyFinder()(own, others, solid=rows[0] > 170).any()
+    assert SkyFinder(most_as_a_wall=2)(own, others, solid=rows[0] > 170).any()
 
 
 def test_up_is_found_in_any_frame(shots):

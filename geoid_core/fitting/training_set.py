@@ -87,8 +87,7 @@ class TrainingViews(Sequence[TrainingView]):
         for photo, frame in enumerate(source.trained):
             if nearer := close_up(self.cameras[photo], source.dataset.frames[frame].camera.size):
                 self._shots.append((photo, nearer))
-        sizes = np.cumsum([VIEW_BYTES_A_PIXEL * math.prod(camera.size) for _, camera in self._shots])
-        kept = range(np.searchsorted(sizes, KEPT_BYTES))
+        kept = range(self._count_within(KEPT_BYTES))
         bytes_each = decoding_bytes(frame.camera.size for frame in source.dataset.frames)
         self._kept = list(track(in_threads(self._load, kept, bytes_each), "Loading views", len(kept)))
         self._readers = ThreadPoolExecutor(thread_count(bytes_each))
@@ -122,6 +121,14 @@ class TrainingViews(Sequence[TrainingView]):
         for view in views:
             if view >= len(self._kept) and view not in self._coming:
                 self._coming[view] = self._readers.submit(self._load, view)
+
+    def make_room(self) -> None:
+        """For work that reads each view only once or twice, and needs the memory for itself."""
+        del self._kept[self._count_within(KEPT_BYTES / 5) :]
+
+    def _count_within(self, budget: float) -> int:
+        sizes = np.cumsum([VIEW_BYTES_A_PIXEL * math.prod(camera.size) for _, camera in self._shots])
+        return int(np.searchsorted(sizes, budget))
 
     def _load(self, view: int) -> TrainingView:
         photo, camera = self._shots[view]

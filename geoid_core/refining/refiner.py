@@ -42,6 +42,7 @@ class Stopped(Exception):
 @torch.no_grad()
 def refine(scene: Scene, views: TrainingViews, should_stop: Callable[[], bool] = lambda: False) -> Scene | None:
     """A refined copy. None if too little of the surface is in two photos. Raises `Stopped` if asked to."""
+    views.make_room()
     return Refiner(scene.unrefined().copy_to(scene.device), views, should_stop).run()
 
 

@@ -14,7 +14,7 @@ from geoid_core.maths.sphere import sphere_directions
 from geoid_core.optics.emitter import Emitter
 from geoid_core.refining.group_materials import GroupMaterials, group_materials
 from geoid_core.refining.light_model import LOBES, Guess, LightModel, Transfer
-from geoid_core.refining.likeness import Groups, traits_of
+from geoid_core.refining.likeness import Groups, materials_of, traits_of, unevenness_of
 from geoid_core.refining.misfit import (
     BY_THE_MAPS,
     BY_THE_PHOTOS,
@@ -42,6 +42,8 @@ MOST_SHOULDER = 2.0
 ROUNDS = 2 * MOST_IN_A_ROOM + 3
 AT_ODDS = 1.6, 2.6
 """How much of a point's change between photos is unexplained, with full trust in the light and with none."""
+UNEVEN = 0.45, 0.65
+"""Likewise, how far the logarithm of the albedo strays within one material. Under a good light it is about 0.2."""
 MAP_ERRORS = 0.018, 0.028
 """With full faith in the maps and with none, over how much the photos are at odds anyway."""
 LEFTOVER_SHADOWS = 0.08, 0.3
@@ -64,6 +66,7 @@ class Estimator:
         self._model, self._is_a_room = model, is_a_room
         self._misfit = Misfit(evidence, BY_THE_PHOTOS)
         self._groups = Groups(traits_of(evidence.positions, evidence.maps))
+        self._material = materials_of(evidence.maps)
         self._roughness, self._metallicity = evidence.maps[3:]
         directions = sphere_directions(LOBES).to(evidence.maps.device)
         self._neighbouring_lobes = (directions @ directions.T).topk(6).indices[:, 1:]
@@ -103,7 +106,7 @@ class Estimator:
     def estimate(self) -> Estimate:
         """After the rounds."""
         guess, explanation = self.guess, self.explanation(self.guess)
-        light = EstimatedLight(guess.sky(), guess.shining(), float(guess.shoulder), _trust_in(explanation))
+        light = EstimatedLight(guess.sky(), guess.shining(), float(guess.shoulder), self._trust_in(explanation))
         calibration = Calibration(light.shoulder, light.trust, self._faith, self._wrongness)
         return Estimate(light, self.materials, calibration, guess.log_gains - guess.log_gains.mean(1, keepdim=True))
 
@@ -113,6 +116,13 @@ class Estimator:
         rival = self._fitted(self.guess, judged_on=transfer)
         old, new = (self._misfit(self.explanation(each), transfer) + self._oddness(each) for each in (rival, trial))
         return bool(new < old - WORTH_AN_EMITTER)
+
+    def _trust_in(self, explanation: Explanation) -> float:
+        """A light that moved, or a scene of mirrors, leaves each point's photos at odds. One that was not found, such
+        as a window's, leaves its shading in the albedo."""
+        unevenness = unevenness_of(log_of(explanation.albedo).mean(0), self._material)
+        at_odds = explanation.errors.median()
+        return float(min(np.interp(float(at_odds), AT_ODDS, (1, 0)), np.interp(unevenness, UNEVEN, (1, 0))))
 
     def _leftover_shadows(self, explanation: Explanation) -> float:
         """The share of the cast shadows that the predictor left in the albedo."""
@@ -152,7 +162,7 @@ class Estimator:
 
     def _update_materials(self) -> None:
         evidence = self._model.evidence
-        faith = max(self._faith, 1 - _trust_in(self.explanation(self.guess)))
+        faith = max(self._faith, 1 - self._trust_in(self.explanation(self.guess)))
         self.materials = group_materials(self._model, self._misfit, self.guess, self._groups, faith)
         self._roughness, self._metallicity = self.materials.at(evidence.positions, evidence.maps)[3:]
 
@@ -182,8 +192,3 @@ class Estimator:
         unsteadiness = robust(guess.log_gains - guess.log_gains.median(1, keepdim=True).values, 0.02).mean()
         of_the_camera = PLAIN_CURVE * guess.shoulder + STEADY_EXPOSURE * unsteadiness
         return EVEN_SKY * unevenness + PLAIN_SKY * changes_of_hue + of_the_camera
-
-
-def _trust_in(explanation: Explanation) -> float:
-    """A light that moved, or a scene of mirrors, leaves each point's photos at odds."""
-    return float(np.interp(float(explanation.errors.median()), AT_ODDS, (1, 0)))

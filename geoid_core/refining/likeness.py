@@ -71,3 +71,16 @@ class Groups:
 
     def membership(self, traits: Float[Tensor, "points 9"]) -> Float[Tensor, "points groups"]:
         return torch.softmax(-torch.cdist(traits, self._centres).square() / 2, 1)
+
+
+def materials_of(maps: Float[Tensor, "5 points"]) -> Int[Tensor, "points"]:
+    """Numbers the points so that like ones have the same number, wherever they lie."""
+    traits = traits_of(torch.zeros_like(maps[:3]), maps)
+    return Groups(traits).membership(traits).argmax(1)
+
+
+def unevenness_of(values: Float[Tensor, "points"], materials: Int[Tensor, "points"]) -> float:
+    """The mean distance of a value from the median of its material."""
+    is_member = F.one_hot(materials, GROUPS).bool()
+    medians = torch.where(is_member, values[:, None], torch.nan).nanmedian(0).values
+    return float((values - medians[materials]).abs().mean())

@@ -27,7 +27,7 @@ def tell_of_the_light(stage: Stage, source: TrainingSet) -> None:
     if light.trust < TRUSTED:
         warn(
             "No one light explains these photos well, so the materials stay near the maps. "
-            "The light may have moved, or much of the scene may be mirrors or glass."
+            "The light may have moved or come from a window in view, or much of the scene may be mirrors or glass."
         )
 
 

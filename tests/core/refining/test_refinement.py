@@ -74,13 +74,21 @@ def test_true_maps_are_left_nearly_alone(sunlit, tmp_path):
     assert psnr(before, after) > 33
 
 
-def test_a_light_that_moved_leaves_the_maps_and_says_so(sunlit, tmp_path, capsys):
-    def under_a_torch(shot):
-        beam = torch.rand(1, 1, 4, 5) ** 2
-        beam = torch.nn.functional.interpolate(beam, shot.depth.shape, mode="bilinear")[0]
-        return replace(shot, photo=linear_to_srgb(srgb_to_linear(shot.maps[:3]) * (0.05 + 2 * beam)))
+def a_moving_torch(shot):
+    return 0.05 + 2 * torch.nn.functional.interpolate(torch.rand(1, 1, 4, 5) ** 2, shot.depth.shape, mode="bilinear")[0]
 
-    stage, source = refined_anew(sunlit, [under_a_torch(shoot(camera)) for camera in arc(20, 360)], tmp_path)
+
+def pools_of_light(shot):
+    """They stay where they are, but no sky, sun or lamp gives them."""
+    return 0.3 * (1.6 * (6 * shot.camera.world_points(shot.depth).float().sum(-1)).sin()).exp()
+
+
+@pytest.mark.parametrize("light", [a_moving_torch, pools_of_light])
+def test_a_light_that_cannot_be_explained_leaves_the_maps_and_says_so(sunlit, tmp_path, capsys, light):
+    def lit(shot):
+        return replace(shot, photo=linear_to_srgb(srgb_to_linear(shot.maps[:3]) * light(shot)))
+
+    stage, source = refined_anew(sunlit, [lit(shoot(camera)) for camera in arc(20, 360)], tmp_path)
     tell_of_the_light(stage, source)
     assert "stay near the maps" in capsys.readouterr().out
     assert (stage.scene.gaussians.materials - stage.scene.refinement.mapped_materials).abs().mean() < 0.02

@@ -57,7 +57,7 @@ def main() -> None:
     for name in before:
         print(f"{name:<20}{before[name]:>10.2f}{after[name]:>10.2f}")
     print(f"The sun was found within {error_of_the_sun(stage):.1f}°.")
-    draw_the_picture(stage, read_cameras(folder / "test/cameras.json", stage.scene.frame)["00"], folder / "relit.jpg")
+    draw_the_picture(stage, read_cameras(folder / "test/cameras.json", stage.scene.frame)["01"], folder / "relit.jpg")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
+from jaxtyping import Bool
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from geoid_core.editing.clouds import cloud_of
 from geoid_core.editing.edits import Edited
@@ -18,6 +20,9 @@ from geoid_core.maths.camera import Camera
 from geoid_core.maths.depth import reproject
 from geoid_core.maths.rotations import shortest_turn_to_z
 from geoid_core.scene.scene import Scene
+from geoid_core.scene.sightings import gathered
+from geoid_core.scene.surroundings import weighted_quantile
+from geoid_core.splat.gaussians import Gaussians
 from geoid_core.splat.gbuffer import SOLID, draw
 
 PATCH = 5
@@ -50,15 +55,26 @@ def first_hit(scene: Scene, edited: Edited, origin: ArrayLike, direction: ArrayL
     camera = Camera(PATCH, PATCH, focal, focal, PATCH / 2, PATCH / 2, world_from_camera)
     trained = scene.unrefined().gaussians
     gaussians = replace(edited.gaussians, materials=trained.materials[edited.source])
-    gbuffer, middle = draw(gaussians, camera, trained.means[edited.source] - gaussians.means), PATCH // 2
-    if gbuffer.coverage[0, middle, middle] < SOLID:
+    ways_back, middle = trained.means[edited.source] - gaussians.means, PATCH // 2
+    if draw(gaussians, camera).coverage[0, middle, middle] < SOLID:
         return None
+    one_surface = _on_the_main_surface(gaussians, camera)
+    gbuffer = draw(gaussians.where(one_surface), camera, ways_back[one_surface])
     place = camera.world_points(gbuffer.depth)[middle, middle]
     way_back = (gbuffer.colour / gbuffer.coverage)[:, middle, middle]
     point, trained_point = scene.frame.inverse().points(torch.stack([place, place + way_back]))
     normal = F.normalize(gbuffer.surface_normals.mean((1, 2)), dim=0).cpu().numpy() @ scene.frame.rotation
     material = gbuffer.maps[:, 1:-1, 1:-1].flatten(1).median(1).values
     return Hit._make(tuple(values.tolist()) for values in (point, normal, material, trained_point))
+
+
+def _on_the_main_surface(gaussians: Gaussians, camera: Camera) -> Bool[Tensor, "splats"]:
+    """At the median depth of what makes up the middle pixel. On an outline, the blend of all hangs in mid-air."""
+    pixel = gaussians.means.new_zeros(1, PATCH, PATCH)
+    pixel[0, PATCH // 2, PATCH // 2] = 1
+    depths = camera.project(gaussians.means)[1]
+    median = weighted_quantile(depths, gathered(gaussians, camera, pixel)[:, 0], 0.5)
+    return (depths - median).abs() < SKIN * median
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -129,3 +130,9 @@ def test_a_removed_object_leaves_no_stump_on_the_floor(keeps_the_rest):
     if keeps_the_rest:
         look = look.edited(geoid.InBox(low=(-9, -9, -9), high=(9, 9, 9)), keep_only=True)
     assert stage.photograph(look_at([0, -0.1, 0.8], (0, 0, 0)), look, "albedo").min() > 0.65
+
+
+def test_a_click_on_an_outline_lands_on_one_surface_or_the_other():
+    stage = discs.stage_of(discs.FLOOR, discs.sheet([0, 0, 0.3], [0.1, 0, 0], [0, 0.1, 0]))
+    heights = [stage.pick_ray([x, 0, 1], [0, 0, -1]).point[2] for x in np.linspace(0.09, 0.14, 21)]
+    assert set(np.round(heights, 2)) == {0, 0.3}

@@ -42,10 +42,12 @@ def find_subject(survey: Survey, neighbours: Neighbours) -> Chosen:
 
     # Then their feet, which unlike the floor do not lie flat, and the faint Gaussians among them.
     lies_flat = (facing @ ground.normal).abs().cpu() > 0.8 if ground else torch.zeros_like(chosen)
-    is_floor = (heights < -THICKNESS / 2) | (lies_flat & (heights < CLEARANCE))
+    is_buried = heights < -THICKNESS / 2
+    is_floor = is_buried | (lies_flat & (heights < CLEARANCE))
     for _ in range(3):
         chosen |= ~is_floor & (neighbours.mean_around(chosen) > 0.3)
-    return chosen | _lying_on_the_floor(survey.scene.gaussians.colours.cpu(), chosen, is_floor, neighbours)
+    chosen |= _lying_on_the_floor(survey.scene.gaussians.colours.cpu(), chosen, is_floor, neighbours)
+    return chosen & ~is_buried
 
 
 def _lying_on_the_floor(
